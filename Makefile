@@ -1,0 +1,44 @@
+# Wraps the CMake presets. Each target first installs the Debian packages that it lacks.
+
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+FUSEWRIGHT = build/bin/fusewright
+
+.PHONY: build build-all demo test test-long bench lint format install clean
+.NOTPARALLEL:
+
+build:
+	@scripts/setup.sh build
+	cmake --preset default --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset default -j $(JOBS)
+
+build-all:
+	@scripts/setup.sh build test
+	cmake --preset full --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset full -j $(JOBS)
+
+demo: build
+	@scripts/demo.sh $(FUSEWRIGHT)
+
+test: build-all
+	ctest --preset quick -j $(JOBS)
+
+test-long: build-all
+	ctest --preset long
+
+bench: build-all
+	build/bin/fusewright_bench --benchmark_counters_tabular=true
+
+lint: build-all
+	@scripts/setup.sh lint
+	build/venv/bin/python scripts/lint.py --jobs $(JOBS)
+
+format:
+	@scripts/setup.sh lint
+	build/venv/bin/python scripts/lint.py --format
+
+install: build
+	cmake --install build --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build build-minimal

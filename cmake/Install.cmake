@@ -1,0 +1,20 @@
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/fusewright)
+set_target_properties(fusewright PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS fusewright EXPORT fusewright)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+
+# The library is shared and its dependencies are private, so the exported target is the whole package.
+install(EXPORT fusewright NAMESPACE fusewright:: FILE fusewrightConfig.cmake
+        DESTINATION ${package_folder})
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/fusewrightConfigVersion.cmake
+                                 COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/fusewrightConfigVersion.cmake DESTINATION ${package_folder})
+
+if(TARGET fusewright_command)
+  file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(fusewright_command PROPERTIES INSTALL_RPATH "$ORIGIN/${library_from_command}")
+  install(TARGETS fusewright_command)
+endif()

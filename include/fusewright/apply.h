@@ -1,0 +1,44 @@
+#pragma once
+
+// Operations by name, for graph files and language bindings.
+
+#include <fusewright/value.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace fusewright {
+
+/// An argument that is not a tensor. `std::monostate` is `None`; a `Shape` also serves as a list of
+/// axes.
+using Attribute =
+    std::variant<std::monostate, bool, std::int64_t, double, std::string, DType, Dim, Shape>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct Parameter {
+  std::string name;
+  /// True if it is passed among `apply`'s arguments, and false if among its attributes.
+  bool is_value = true;
+  /// Nothing if the parameter is required.
+  std::optional<Attribute> default_value;
+};
+
+struct Operation {
+  std::string name;
+  std::vector<Parameter> parameters;
+};
+
+/// Every operation, sorted by name.
+const std::vector<Operation>& operations();
+/// Throws for an unknown name, and suggests a near one.
+const Operation& operation_named(std::string_view name);
+
+Value apply(std::string_view name, const std::vector<Value>& arguments,
+            const Attributes& attributes = {});
+
+}  // namespace fusewright

@@ -1,0 +1,73 @@
+#pragma once
+
+// What `dump` and `explain` take and return.
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace fusewright {
+
+enum class Emit : std::uint8_t {
+  graph,     ///< The graph file format.
+  dot,       ///< The simplified graph for Graphviz, with a box around each kernel.
+  kernel,    ///< The kernel IR.
+  cuda,      ///< CUDA C.
+  ptx,       ///< PTX, from NVRTC.
+  cubin,     ///< The bytes of a CUBIN, from NVRTC.
+  llvm,      ///< LLVM IR for the CPU.
+  assembly,  ///< Assembly for the CPU.
+};
+
+struct DumpOptions {
+  DumpOptions(Emit emit, std::string arch = {}) : emit(emit), arch(std::move(arch)) {}
+
+  Emit emit;
+  /// A GPU such as "sm_90" or a CPU such as "x86-64-v3". Empty means sm_90, or the CPU in use.
+  std::string arch;
+};
+
+struct Explanation {
+  struct Phase {
+    /// The extents of the axes that run in parallel, and of those that are reduced.
+    std::vector<std::string> outer;
+    std::vector<std::string> inner;
+  };
+  struct Kernel {
+    std::string name;
+    /// The primitives that it computes, in order.
+    std::vector<std::string> ops;
+    /// Where those came from, such as "model.fw:4".
+    std::vector<std::string> labels;
+    std::vector<std::string> inputs;
+    std::vector<std::string> outputs;
+    std::int64_t bytes_read = 0;
+    std::int64_t bytes_written = 0;
+    std::vector<Phase> phases;
+  };
+  /// Two neighbouring kernels, by position, and why they are not one.
+  struct Refusal {
+    int first = 0;
+    int second = 0;
+    std::string reason;
+  };
+  struct Saved {
+    std::string name;
+    std::int64_t bytes = 0;
+  };
+
+  std::vector<Kernel> kernels;
+  std::vector<std::string> library_calls;
+  std::vector<Refusal> not_fused;
+  /// What `vjp` keeps between forward and backward.
+  std::vector<Saved> saved;
+  std::int64_t temporary_bytes = 0;
+
+  std::string str() const;
+  std::string json() const;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Explanation& explanation);
+
+}  // namespace fusewright

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+namespace fusewright {
+
+struct JitOptions {
+  /// False makes one kernel for each operation.
+  bool fuse = true;
+  /// 1 means the caller's thread alone. 0 means `FUSEWRIGHT_NUM_THREADS`, or else OpenMP's default.
+  int threads = 0;
+  /// The CPU to generate code for, such as "x86-64-v3". Empty means `FUSEWRIGHT_CPU`, or else this
+  /// one.
+  std::string cpu = {};  // NOLINT(readability-redundant-member-init): lets callers leave it out
+  /// True evaluates the graph node by node in a slow, plain interpreter, and compiles nothing.
+  bool reference = false;
+};
+
+}  // namespace fusewright

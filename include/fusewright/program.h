@@ -1,0 +1,77 @@
+#pragma once
+
+#include <fusewright/detail/signature.h>
+#include <fusewright/detail/tree.h>
+#include <fusewright/inspect.h>
+#include <fusewright/options.h>
+#include <fusewright/tensor.h>
+#include <fusewright/value.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fusewright {
+
+namespace detail {
+struct ProgramData;
+}
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// A graph with named inputs and outputs. Named sizes are bound by the inputs of each run.
+class Program {
+ public:
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+
+  /// Compiles on first use. Thread-safe.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+  NamedTensors run_named(const NamedTensors& inputs) const;
+  /// Inside another trace: adds this program's operations to it.
+  std::vector<Value> operator()(const std::vector<Value>& inputs) const;
+
+  Program with_options(const JitOptions& options) const;
+  Program with_sizes(const SizeBindings& sizes) const;
+  /// Adds an output `grad_NAME` for each named input: the gradient of the first output's sum.
+  Program with_gradients(const std::vector<std::string>& input_names) const;
+
+  /// Both describe a run on row-major inputs. A named size is an argument of the kernels, and
+  /// counts as its example value in bytes.
+  Explanation explain() const;
+  std::string dump(const DumpOptions& what) const;
+
+  /// Writes a `.fw` graph file.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  friend struct detail::ProgramData;
+  explicit Program(std::shared_ptr<const detail::ProgramData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const detail::ProgramData> data_;
+};
+
+/// Reads a `.fw` graph file. An error lists every mistake in it.
+Program load(const std::filesystem::path& path);
+/// The same from memory. Errors call the text `source_name`.
+Program parse_graph(std::string_view text, const std::string& source_name = "<graph>");
+/// One expression, as the output `out`. Its unknown names are f32 inputs of `shape`.
+Program parse_expression(std::string_view expression, const Shape& shape = {"N"});
+
+namespace detail {
+Program trace(const std::function<std::vector<Value>(std::vector<Value>)>& f,
+              const std::vector<TensorSpec>& inputs, const std::vector<std::string>& output_names);
+}
+
+/// Records `f` as a program. Without names, the outputs are `out`, or `out0`, `out1` and so on.
+template <detail::HasFixedSignature F>
+Program trace(F f, const std::vector<TensorSpec>& inputs,
+              const std::vector<std::string>& output_names = {}) {
+  return detail::trace(detail::list_function<Value>(detail::to_function(std::move(f))), inputs,
+                       output_names);
+}
+
+}  // namespace fusewright

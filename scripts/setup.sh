@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that the named jobs (build, test, lint) lack. Elsewhere it names them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+declare -A packages_for=(
+  [build]="g++ cmake ninja-build ccache llvm-19-dev libsleef-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libeigen3-dev"
+  [lint]="git clang-format-19 clang-tidy-19 libomp-19-dev python3-venv"
+)
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. Please make sure that you have the equivalents of: $*" >&2
+    return
+  fi
+  local missing=() package
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; then
+    echo "Please run this as root, and then try again: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  echo "Installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+install_python_linters() {
+  cmp -s scripts/requirements.txt build/venv/requirements.txt && return
+  python3 -m venv build/venv
+  build/venv/bin/pip install --quiet --disable-pip-version-check -r scripts/requirements.txt
+  cp scripts/requirements.txt build/venv/
+}
+
+[ $# -gt 0 ] || set -- build
+wanted=()
+for job in "$@"; do
+  read -ra listed <<<"${packages_for[$job]:?is not a job; use build, test or lint}"
+  wanted+=("${listed[@]}")
+done
+install_packages "${wanted[@]}"
+if [[ " $* " == *" lint "* ]]; then install_python_linters; fi

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/node.h"
+
+namespace fusewright::detail {
+
+/// A gradient on its way back. It stands for `where(mask, value, 0)`, but the mask is applied as
+/// late as possible: an infinite or NaN derivative of an untaken branch is then selected away,
+/// where a zero multiplied by it would give NaN.
+struct Cotangent {
+  /// Undefined if there is no gradient.
+  Value value = {};
+  /// Undefined if every element counts. Otherwise bool, of the value's shape.
+  Value mask = {};
+  /// True if the value is already zero wherever the mask is false.
+  bool settled = false;
+};
+
+/// The value with the mask applied.
+Value settle(const Cotangent& cotangent);
+/// Narrows the mask to where `condition` holds too.
+Cotangent restrict_to(const Cotangent& cotangent, const Value& condition);
+Cotangent accumulate(const Cotangent& a, const Cotangent& b);
+/// The adjoint of broadcasting from `shape`.
+Cotangent sum_to(const Cotangent& cotangent, const Shape& shape);
+
+}  // namespace fusewright::detail

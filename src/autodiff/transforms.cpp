@@ -1,0 +1,57 @@
+// What `grad`, `value_and_grad`, `custom_vjp` and `stop_gradient` do to a traced function.
+
+#include <fusewright/autodiff.h>
+#include <fusewright/ops.h>
+
+#include "graph/fail.h"
+#include "graph/node.h"
+#include "graph/promotion.h"
+
+namespace fusewright {
+
+Value stop_gradient(const Value& x) {
+  const auto no_gradient = [](const auto&... /*unused*/) { return std::vector<Value>(1); };
+  return detail::mark({.name = "stop_gradient", .rule = no_gradient, .elementwise = true}, {x}, x);
+}
+
+namespace detail {
+
+std::vector<Value> distinguish(const std::vector<Value>& arguments) {
+  std::vector<Value> distinct;
+  distinct.reserve(arguments.size());
+  for (const Value& argument : arguments) distinct.push_back(copy(argument));
+  return distinct;
+}
+
+Differentiated differentiate(const FlatFunction<Value>& f, Flat<Value> arguments,
+                             const std::vector<int>& positions) {
+  arguments.leaves = distinguish(arguments.leaves);
+  std::vector<Value> inputs;
+  for (const int position : positions) {
+    if (position < 0 || position >= std::ssize(arguments.leaves)) {
+      fail("grad: there is no argument at position {} among {}", position, arguments.leaves.size());
+    }
+    inputs.push_back(arguments.leaves[position]);
+  }
+  const Value output = f(std::move(arguments)).leaves.front();
+  return {output, gradients(output, inputs)};
+}
+
+Value call_with_rule(const FlatFunction<Value>& forward, Flat<Value> arguments, const VjpRule& rule,
+                     CustomVjpOptions options) {
+  if (!rule) fail("custom_vjp: the rule is empty");
+  arguments.leaves = distinguish(arguments.leaves);
+  const Value output = forward(arguments).leaves.front();
+  for (const Value& argument : arguments.leaves) {
+    if (options.elementwise &&
+        broadcast_shapes(user_rule_name, std::vector{argument, output}) != output.shape()) {
+      fail("custom_vjp: an elementwise function cannot make {} from {}", type_of(output),
+           type_of(argument));
+    }
+  }
+  return mark({.name = user_rule_name, .rule = rule, .elementwise = options.elementwise},
+              arguments.leaves, output);
+}
+
+}  // namespace detail
+}  // namespace fusewright

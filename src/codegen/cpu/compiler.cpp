@@ -1,0 +1,133 @@
+// Turns a kernel into LLVM IR, then an object file, and links that into the process with ORC.
+
+#include "codegen/cpu/compiler.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Pass.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar.h>
+#include <llvm/Transforms/Utils.h>
+
+#include <atomic>
+
+#include "codegen/cpu/emit.h"
+#include "codegen/cpu/library.h"
+#include "codegen/cpu/machine.h"
+#include "graph/fail.h"
+
+namespace fusewright::detail::cpu {
+namespace {
+
+void check(llvm::Error error) {
+  if (error) fail("LLVM could not load a kernel: {}", llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T checked(llvm::Expected<T> expected) {
+  check(expected.takeError());
+  return std::forward<T>(*expected);
+}
+
+llvm::orc::LLJIT& linker() {
+  // Never destroyed, so that kernels keep working during static destruction.
+  static llvm::orc::LLJIT* const instance =
+      checked(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create())
+          .release();
+  return *instance;
+}
+
+std::string phase_name(const Kernel& kernel, std::size_t phase) {
+  return fmt::format("{}_phase{}", kernel.name, phase);
+}
+
+class Translation {
+ public:
+  Translation(const Kernel& kernel, const Cpu& cpu)
+      : machine_(borrow_machine(cpu)), module_(kernel.name, context_), builder_(module_, cpu) {
+    module_.setTargetTriple(machine_->getTargetTriple().str());
+    module_.setDataLayout(machine_->createDataLayout());
+    for (std::size_t i = 0; i < kernel.phases.size(); ++i)
+      emit_phase(builder_, kernel, kernel.phases[i], phase_name(kernel, i));
+    std::string problems;
+    llvm::raw_string_ostream stream(problems);
+    if (llvm::verifyModule(module_, &stream)) internal_error(problems);
+    // The emitter has already vectorised, unrolled and hoisted. Other passes would only cost time.
+    llvm::legacy::PassManager passes;
+    passes.add(llvm::createPromoteMemoryToRegisterPass());
+    passes.add(llvm::createEarlyCSEPass());
+    passes.run(module_);
+  }
+
+  const std::vector<Import>& imports() const { return builder_.imports(); }
+
+  std::string ir() const {
+    std::string text;
+    llvm::raw_string_ostream(text) << module_;
+    return text;
+  }
+
+  std::string generate(llvm::CodeGenFileType type) {
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream stream(bytes);
+    llvm::legacy::PassManager passes;
+    if (machine_->addPassesToEmitFile(passes, stream, nullptr, type))
+      internal_error("LLVM cannot write this kind of file");
+    passes.run(module_);
+    return std::string(bytes);
+  }
+
+ private:
+  std::shared_ptr<llvm::TargetMachine> machine_;
+  llvm::LLVMContext context_;
+  llvm::Module module_;
+  Builder builder_;
+};
+
+}  // namespace
+
+bool can_compile() { return true; }
+
+Code compile(const Kernel& kernel, const Cpu& cpu) {
+  if (!cpu.runs_here) fail("this machine cannot run code for the CPU '{}'", cpu.name);
+  Translation translation(kernel, cpu);
+  const std::string object = translation.generate(llvm::CodeGenFileType::ObjectFile);
+
+  // A library of its own lets each kernel be unloaded alone.
+  static std::atomic<std::uint64_t> libraries{0};
+  llvm::orc::LLJIT& jit = linker();
+  llvm::orc::JITDylib& library =
+      checked<llvm::orc::JITDylib&>(jit.createJITDylib(std::to_string(libraries++)));
+  Code code{{}, std::shared_ptr<void>(&library, [](llvm::orc::JITDylib* unused) {
+              llvm::consumeError(linker().getExecutionSession().removeJITDylib(*unused));
+              linker().getExecutionSession().getSymbolStringPool()->clearDeadEntries();
+            })};
+  llvm::orc::SymbolMap symbols;
+  for (const Import& function : translation.imports()) {
+    symbols[jit.mangleAndIntern(function.symbol)] = {
+        llvm::orc::ExecutorAddr::fromPtr(function.address), llvm::JITSymbolFlags::Callable};
+  }
+  if (!symbols.empty()) check(library.define(llvm::orc::absoluteSymbols(std::move(symbols))));
+  check(jit.addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+  for (std::size_t i = 0; i < kernel.phases.size(); ++i) {
+    code.phases.push_back(
+        checked(jit.lookup(library, phase_name(kernel, i))).toPtr<PhaseFunction>());
+  }
+  return code;
+}
+
+std::string print_llvm(const Kernel& kernel, const Cpu& cpu) {
+  return Translation(kernel, cpu).ir();
+}
+
+std::string print_assembly(const Kernel& kernel, const Cpu& cpu) {
+  return Translation(kernel, cpu).generate(llvm::CodeGenFileType::AssemblyFile);
+}
+
+std::map<std::string, std::string> library_versions() {
+  return {{"LLVM", LLVM_VERSION_STRING}, {"SLEEF", sleef_version()}};
+}
+
+}  // namespace fusewright::detail::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "codegen/cpu/builder.h"
+#include "fuser/kernel.h"
+
+namespace fusewright::detail::cpu {
+
+/// Defines the function `name`, which runs a range of the phase's tasks.
+void emit_phase(Builder& builder, const Kernel& kernel, const Phase& phase,
+                const std::string& name);
+
+}  // namespace fusewright::detail::cpu

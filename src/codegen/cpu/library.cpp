@@ -1,0 +1,81 @@
+#include "codegen/cpu/library.h"
+
+#include <dlfcn.h>
+#include <sleef.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "graph/fail.h"
+
+namespace fusewright::detail::cpu {
+namespace {
+
+constexpr double everywhere = std::numeric_limits<double>::infinity();
+
+/// The magnitude, of the operand or of fmod's quotient, up to which SLEEF keeps its error bound.
+double sleef_limit(Op op) {
+  if (op == Op::sinh || op == Op::cosh || op == Op::exp || op == Op::expm1) return 709;
+  if (op == Op::asinh || op == Op::acosh || op == Op::log1p || op == Op::fmod) return 1e150;
+  if (op == Op::erfc) return 26;
+  return everywhere;
+}
+
+/// Finds a symbol in the library that holds `neighbour`, even if that was loaded privately.
+void* symbol_beside(void* neighbour, const std::string& symbol) {
+  Dl_info found{};
+  if (dladdr(neighbour, &found) == 0) return nullptr;
+  void* library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  void* address = dlsym(library, symbol.c_str());
+  dlclose(library);
+  return address;
+}
+
+/// The "finz" and "cinz" variants give each lane the same bits whatever its neighbours are.
+Import sleef_function(Op op, const Cpu& cpu) {
+  std::string_view isa = cpu.is_x86 ? "sse2" : "advsimd";
+  if (cpu.vector_bits > 128) isa = cpu.vector_bits == 512 ? "avx512f" : "avx2";
+  std::string_view accuracy = op == Op::erfc ? "u15" : "u10";
+  if (op == Op::fmod) accuracy = "";
+  const std::string symbol = fmt::format("Sleef_{}inz_{}d{}_{}{}", isa == "sse2" ? 'c' : 'f',
+                                         primitive(op).name, cpu.vector_bits / 64, accuracy, isa);
+  return {symbol, symbol_beside(reinterpret_cast<void*>(&Sleef_sin_u10), symbol)};
+}
+
+Import c_function(Op op) {
+  const std::string symbol(primitive(op).name);
+  void* address = dlsym(RTLD_DEFAULT, symbol.c_str());
+  if (address == nullptr) internal_error("the C library has no " + symbol);
+  return {symbol, address};
+}
+
+Vec call_f64(Op op, const std::vector<Vec>& operands) {
+  Builder& builder = *operands.front().builder;
+  const auto from_c = [&] { return builder.call(c_function(op), operands, true); };
+  const Import vectorised = sleef_function(op, builder.cpu());
+  if (vectorised.address == nullptr) return from_c();
+  const Vec fast = builder.call(vectorised, operands, false);
+  if (sleef_limit(op) == everywhere) return fast;
+  const Vec beyond =
+      magnitude(op == Op::fmod ? operands[0] / operands[1] : operands[0]) > sleef_limit(op);
+  const Variable result = builder.variable(fast);
+  builder.when(~builder.any(beyond), {},
+               [&] { builder.set(result, select(beyond, from_c(), fast)); });
+  return builder.get(result);
+}
+
+}  // namespace
+
+Vec call_library(Op op, const std::vector<Vec>& operands) {
+  std::vector<Vec> wide = operands;
+  for (Vec& operand : wide) operand = convert(operand, f64);
+  return convert(call_f64(op, wide), operands.front().dtype);
+}
+
+std::string sleef_version() {
+  return fmt::format("{}.{}.{}", SLEEF_VERSION_MAJOR, SLEEF_VERSION_MINOR,
+                     SLEEF_VERSION_PATCHLEVEL);
+}
+
+}  // namespace fusewright::detail::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+// The common f32 functions as inline polynomials, which stay in registers.
+
+#include <map>
+#include <optional>
+
+#include "codegen/cpu/builder.h"
+
+namespace fusewright::detail::cpu {
+
+/// Emits the maths functions of one straight-line block.
+///
+/// A *hopeful* block assumes ordinary operands, such as a positive base for `pow`, and notes the
+/// lanes where that fails. Its caller must then redo the block carefully. Both ways give an
+/// ordinary lane the same bits.
+class Maths {
+ public:
+  explicit Maths(bool hopeful) : hopeful_(hopeful) {}
+
+  /// Nothing if `op` is not one of the inlined functions.
+  std::optional<Vec> emit(Op op, const std::vector<Vec>& operands);
+  /// The lanes that a hopeful block got wrong. Nothing if it assumed nothing.
+  const std::optional<Vec>& unusual() const { return unusual_; }
+
+ private:
+  /// A number as the sum of two floats, to about 31 bits.
+  struct TwoFloats {
+    Vec high;
+    Vec low;
+  };
+
+  void note_unusual(const Vec& lanes);
+  const TwoFloats& log2_of_magnitude(const Vec& x);
+  Vec logarithm(const Vec& x, double per_bit);
+  Vec power(const Vec& x, const Vec& y);
+  Vec sine(const Vec& x, Op op);
+
+  bool hopeful_;
+  std::optional<Vec> unusual_;
+  /// `pow` and both of its derivatives share one logarithm.
+  std::map<llvm::Value*, TwoFloats> logarithms_;
+};
+
+}  // namespace fusewright::detail::cpu

@@ -1,0 +1,26 @@
+// Stands in for the CPU compiler in a build without LLVM, which runs on the reference interpreter.
+
+#include "codegen/cpu/compiler.h"
+#include "graph/fail.h"
+
+namespace fusewright::detail::cpu {
+namespace {
+
+[[noreturn]] void refuse() {
+  fail("this build has no LLVM, so it generates no CPU code; configure with -DFUSEWRIGHT_LLVM=ON");
+}
+
+}  // namespace
+
+const Cpu& cpu_named(const std::string& /*name*/) {
+  static const auto* const interpreter = new Cpu{"reference interpreter", ""};
+  return *interpreter;
+}
+
+bool can_compile() { return false; }
+Code compile(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
+std::string print_llvm(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
+std::string print_assembly(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
+std::map<std::string, std::string> library_versions() { return {}; }
+
+}  // namespace fusewright::detail::cpu

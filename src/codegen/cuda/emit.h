@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "fuser/kernel.h"
+
+namespace fusewright::detail::cuda {
+
+/// One translation unit, which needs no headers. Each phase is a function that takes all of its
+/// kernel's buffers and then the named sizes.
+std::string emit_source(std::span<const Kernel> kernels);
+
+}  // namespace fusewright::detail::cuda

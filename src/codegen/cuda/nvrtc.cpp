@@ -1,0 +1,128 @@
+#include "codegen/cuda/nvrtc.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "graph/fail.h"
+
+namespace fusewright::detail::cuda {
+namespace {
+
+using Program = void*;
+using Status = int;
+constexpr Status success = 0;
+
+/// One of the things that a compiled program holds.
+struct Output {
+  Status (*size)(Program, std::size_t*) = nullptr;
+  Status (*read)(Program, char*) = nullptr;
+};
+
+struct Nvrtc {
+  Status (*create)(Program*, const char*, const char*, int, const char* const*,
+                   const char* const*) = nullptr;
+  Status (*compile)(Program, int, const char* const*) = nullptr;
+  Status (*destroy)(Program*) = nullptr;
+  const char* (*describe)(Status) = nullptr;
+  Output log;
+  Output ptx;
+  Output cubin;
+  int major = 0;
+  int minor = 0;
+  std::string obstacle;
+};
+
+void* open_library() {
+  std::vector<std::string> folders;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/lib64/");
+  }
+  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
+  for (const std::string& folder : folders) {
+    for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+      if (void* library = dlopen((folder + file).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    }
+  }
+  return nullptr;
+}
+
+Nvrtc load() {
+  Nvrtc api;
+  void* library = FUSEWRIGHT_CUDA != 0 ? open_library() : nullptr;
+  if (library == nullptr) {
+    api.obstacle =
+        FUSEWRIGHT_CUDA != 0
+            ? "libnvrtc.so.13 or .12 was not found; install the CUDA Toolkit, or set CUDA_HOME"
+            : "this build was configured with FUSEWRIGHT_CUDA=OFF";
+    return api;
+  }
+  const auto find = [&]<typename Function>(Function& function, const std::string& name) {
+    function = reinterpret_cast<Function>(dlsym(library, name.c_str()));
+    if (function == nullptr) api.obstacle = "the NVRTC library has no " + name;
+  };
+  Status (*version)(int*, int*) = nullptr;
+  find(version, "nvrtcVersion");
+  find(api.create, "nvrtcCreateProgram");
+  find(api.compile, "nvrtcCompileProgram");
+  find(api.destroy, "nvrtcDestroyProgram");
+  find(api.describe, "nvrtcGetErrorString");
+  for (const auto& [output, name] :
+       {std::pair(&api.log, "ProgramLog"), {&api.ptx, "PTX"}, {&api.cubin, "CUBIN"}}) {
+    find(output->size, fmt::format("nvrtcGet{}Size", name));
+    find(output->read, fmt::format("nvrtcGet{}", name));
+  }
+  if (api.obstacle.empty()) version(&api.major, &api.minor);
+  return api;
+}
+
+const Nvrtc& nvrtc() {
+  static const auto* const api = new Nvrtc(load());
+  return *api;
+}
+
+void check(Status status) {
+  if (status != success) fail("NVRTC failed: {}", nvrtc().describe(status));
+}
+
+std::string read(Program program, const Output& output) {
+  std::size_t size = 0;
+  check(output.size(program, &size));
+  std::string bytes(size, '\0');
+  if (size > 0) check(output.read(program, bytes.data()));
+  return bytes;
+}
+
+/// The sizes of text outputs count their terminator.
+std::string read_text(Program program, const Output& output) {
+  const std::string bytes = read(program, output);
+  return bytes.substr(0, bytes.find('\0'));
+}
+
+}  // namespace
+
+const std::string& why_no_nvrtc() { return nvrtc().obstacle; }
+
+std::string nvrtc_version() { return fmt::format("{}.{}", nvrtc().major, nvrtc().minor); }
+
+Binary compile(const std::string& source, const std::string& arch) {
+  const Nvrtc& api = nvrtc();
+  if (!api.obstacle.empty()) fail("NVRTC is unavailable: {}", api.obstacle);
+  Program program = nullptr;
+  check(api.create(&program, source.c_str(), "fusewright.cu", 0, nullptr, nullptr));
+  const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, api.destroy);
+
+  const std::string architecture = "--gpu-architecture=" + arch;
+  std::vector<const char*> options{architecture.c_str(), "--fmad=false", "--std=c++17"};
+  if (std::pair(api.major, api.minor) >= std::pair(12, 4)) options.push_back("--minimal");
+  const Status status = api.compile(program, static_cast<int>(options.size()), options.data());
+  const std::string log = read_text(program, api.log);
+  if (status != success)
+    fail("NVRTC {} could not compile for {}: {}\n{}", nvrtc_version(), arch, api.describe(status),
+         log);
+  return {read_text(program, api.ptx), read(program, api.cubin), log};
+}
+
+}  // namespace fusewright::detail::cuda

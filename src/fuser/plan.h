@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "fuser/lower.h"
+#include "fuser/schedule.h"
+
+namespace fusewright::detail {
+
+/// Where one of a kernel's buffers lives during a call.
+struct Location {
+  enum class Area : std::uint8_t { input, output, arena };
+
+  Area area = Area::input;
+  /// The position of an input or an output, or a slot of the arena.
+  int index = 0;
+};
+
+struct Step {
+  Kernel kernel;
+  std::vector<Location> locations;
+};
+
+/// The kernels that compute a graph on one target, in order, and the memory between them.
+struct Plan {
+  /// Simplified.
+  Graph graph;
+  std::vector<Step> steps = {};
+  /// The bytes of each arena slot. Temporaries whose lifetimes do not overlap share one.
+  std::vector<Dim> slot_bytes = {};
+  std::vector<Explanation::Refusal> refusals = {};
+};
+
+Plan make_plan(const Graph& graph, const std::vector<Layout>& input_layouts, const Target& target,
+               bool fuse);
+
+/// The layouts of inputs that are all row-major and aligned.
+std::vector<Layout> row_major_layouts(const std::vector<Value>& inputs);
+
+}  // namespace fusewright::detail

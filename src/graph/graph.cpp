@@ -1,0 +1,65 @@
+#include "graph/graph.h"
+
+#include <unordered_set>
+
+#include "graph/fail.h"
+
+namespace fusewright::detail {
+
+std::span<const Value> computed_from(const Node& node) {
+  return node.op == Op::call ? all_operands(node).first(1) : all_operands(node);
+}
+
+std::vector<Value> topological_order(std::span<const Value> roots, const Edges& edges) {
+  struct Visit {
+    const Value* value;
+    std::span<const Value> remaining;
+  };
+  std::vector<Value> order;
+  std::unordered_set<const Node*> seen;
+  std::vector<Visit> stack{{nullptr, roots}};
+  while (!stack.empty()) {
+    Visit& top = stack.back();
+    if (top.remaining.empty()) {
+      if (top.value != nullptr) order.push_back(*top.value);
+      stack.pop_back();
+      continue;
+    }
+    const Value& next = top.remaining.front();
+    top.remaining = top.remaining.subspan(1);
+    if (seen.insert(&Node::of(next)).second) stack.push_back({&next, edges(Node::of(next))});
+  }
+  return order;
+}
+
+std::vector<std::string> default_output_names(std::size_t count) {
+  std::vector<std::string> names;
+  names.reserve(count);
+  for (std::size_t i = 0; i < count; ++i)
+    names.push_back(count == 1 ? "out" : fmt::format("out{}", i));
+  return names;
+}
+
+Graph::Graph(const Trace& trace)
+    : values_(trace.inputs),
+      operands_(trace.inputs.size()),
+      input_count_(size()),
+      output_names_(trace.output_names) {
+  std::unordered_map<const Node*, int> numbers;
+  for (int i = 0; i < input_count_; ++i) numbers[&(*this)[i]] = i;
+  for (const Value& value : topological_order(trace.outputs, computed_from)) {
+    const Node& node = Node::of(value);
+    if (!numbers.emplace(&node, size()).second) continue;
+    if (node.op == Op::input) {
+      fail("a result depends on '{}', a Value from another trace; pass it as an argument",
+           node.name());
+    }
+    values_.push_back(value);
+    std::vector<int>& operands = operands_.emplace_back();
+    for (const Value& operand : computed_from(node))
+      operands.push_back(numbers.at(&Node::of(operand)));
+  }
+  for (const Value& output : trace.outputs) outputs_.push_back(numbers.at(&Node::of(output)));
+}
+
+}  // namespace fusewright::detail

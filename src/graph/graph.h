@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/node.h"
+
+namespace fusewright::detail {
+
+/// Which of a node's operands a walk follows.
+using Edges = std::function<std::span<const Value>(const Node&)>;
+
+/// The operands that a node's value depends on: of a marker's, only the expansion.
+std::span<const Value> computed_from(const Node& node);
+inline std::span<const Value> all_operands(const Node& node) { return node.operands; }
+
+/// The values that `roots` reach, each after its operands.
+std::vector<Value> topological_order(std::span<const Value> roots, const Edges& edges);
+
+/// The interface of a traced function.
+struct Trace {
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::vector<std::string> output_names;
+};
+
+/// `out` for one output, and `out0`, `out1`... for several.
+std::vector<std::string> default_output_names(std::size_t count);
+
+/// The nodes that reach a trace's outputs, numbered in order. The inputs come first, used or not.
+class Graph {
+ public:
+  /// Throws if an output depends on an input of another trace.
+  explicit Graph(const Trace& trace);
+
+  int size() const { return static_cast<int>(values_.size()); }
+  int input_count() const { return input_count_; }
+  const Node& operator[](int node) const { return Node::of(values_[node]); }
+  const Value& value(int node) const { return values_[node]; }
+  const std::vector<int>& operands(int node) const { return operands_[node]; }
+  const std::vector<int>& outputs() const { return outputs_; }
+  const std::vector<std::string>& output_names() const { return output_names_; }
+
+ private:
+  std::vector<Value> values_;
+  std::vector<std::vector<int>> operands_;
+  int input_count_;
+  std::vector<int> outputs_;
+  std::vector<std::string> output_names_;
+};
+
+}  // namespace fusewright::detail

@@ -1,0 +1,92 @@
+#include "graph/node.h"
+
+#include "graph/fail.h"
+
+namespace fusewright {
+namespace detail {
+namespace {
+
+thread_local const Label* current_label = nullptr;
+
+// Freeing a node frees its operands. Queueing them keeps a long chain off the stack.
+void destroy(const Node* node) {
+  thread_local std::vector<const Node*>* pending = nullptr;
+  if (pending != nullptr) {
+    pending->push_back(node);
+    return;
+  }
+  std::vector<const Node*> queue;
+  pending = &queue;
+  delete node;
+  while (!queue.empty()) {
+    const Node* next = queue.back();
+    queue.pop_back();
+    delete next;
+  }
+  pending = nullptr;
+}
+
+}  // namespace
+
+const Node& Node::of(const Value& value) {
+  if (!value.defined()) fail("a Value is used before anything was assigned to it");
+  return *value.node_;
+}
+
+Value Node::make(Node node) {
+  if (!node.label && current_label != nullptr) node.label = *current_label;
+  Value value;
+  value.node_ = std::shared_ptr<const Node>(new Node(std::move(node)), destroy);
+  return value;
+}
+
+LabelScope::LabelScope(Label label) : label_(std::move(label)), outer_(current_label) {
+  if (label_) current_label = &label_;
+}
+
+LabelScope::~LabelScope() { current_label = outer_; }
+
+Value make_input(std::string name, DType dtype, Shape shape, bool weak) {
+  return Node::make({.op = Op::input,
+                     .dtype = dtype,
+                     .shape = std::move(shape),
+                     .payload = std::move(name),
+                     .weak = weak});
+}
+
+Value make_constant(Scalar value, DType dtype, Shape shape) {
+  return Node::make(
+      {.op = Op::constant, .dtype = dtype, .shape = std::move(shape), .payload = value});
+}
+
+Value mark(Call call, const std::vector<Value>& arguments, const Value& expansion) {
+  std::vector<Value> operands{expansion};
+  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  const Node& result = Node::of(expansion);
+  return Node::make({.op = Op::call,
+                     .dtype = result.dtype,
+                     .shape = result.shape,
+                     .operands = std::move(operands),
+                     .payload = std::make_shared<const Call>(std::move(call)),
+                     .weak = result.weak});
+}
+
+}  // namespace detail
+
+using detail::Node;
+using detail::Op;
+
+Value::Value(detail::TypedScalar number)
+    : Value(Node::make(
+          {.op = Op::constant, .dtype = number.dtype, .payload = number.value, .weak = true})) {}
+
+Value::Value(const Dim& size)
+    : Value(size.is_constant()
+                ? Value(size.value())
+                : Node::make({.op = Op::size, .dtype = i64, .payload = size, .weak = true})) {}
+
+DType Value::dtype() const { return Node::of(*this).dtype; }
+
+const Shape& Value::shape() const { return Node::of(*this).shape; }
+
+}  // namespace fusewright

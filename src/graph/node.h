@@ -1,0 +1,92 @@
+#pragma once
+
+#include <fusewright/apply.h>
+#include <fusewright/autodiff.h>
+#include <fusewright/value.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graph/primitives.h"
+
+namespace fusewright::detail {
+
+/// Elements `start`, `start + step`... of one axis.
+struct Stride {
+  int axis = 0;
+  Dim start;
+  std::int64_t step = 1;
+
+  friend bool operator==(const Stride&, const Stride&) = default;
+};
+
+/// What a marker records. Its first operand is the expansion, and the rest are the call's
+/// arguments.
+struct Call {
+  std::string_view name;
+  Attributes attributes = {};
+  /// Replaces the derivative of the expansion, if set.
+  VjpRule rule = {};
+  bool elementwise = false;
+};
+
+inline constexpr std::string_view user_rule_name = "custom_vjp";
+
+/// An input's name, a constant's value, a size, reduced axes, a slice, or a call.
+using Payload = std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Stride,
+                             std::shared_ptr<const Call>>;
+
+using Label = std::shared_ptr<const std::string>;
+
+/// Promotion and broadcasting are explicit: an elementwise node's operands all have its shape. A
+/// constant has one value in every element. `reshape` only adds and drops axes of size 1,
+/// `broadcast` keeps the rank, and a reduction drops its axes.
+struct Node {
+  Op op = Op::input;
+  DType dtype = f32;
+  Shape shape = {};
+  std::vector<Value> operands = {};
+  Payload payload = {};
+  /// A number, or a result of numbers alone. It has no axes, and is bool, i64 or f64.
+  bool weak = false;
+  Label label = {};
+
+  /// Throws if the value is undefined.
+  static const Node& of(const Value& value);
+  /// A node without a label gets that of the innermost `LabelScope`.
+  static Value make(Node node);
+
+  Kind kind() const { return primitive(op).kind; }
+  const std::string& name() const { return std::get<std::string>(payload); }
+  Scalar constant() const { return std::get<Scalar>(payload); }
+  const Dim& size() const { return std::get<Dim>(payload); }
+  const std::vector<int>& axes() const { return std::get<std::vector<int>>(payload); }
+  const Stride& stride() const { return std::get<Stride>(payload); }
+  const Call& call() const { return *std::get<std::shared_ptr<const Call>>(payload); }
+};
+
+/// Labels the nodes that this thread makes while the scope lives.
+class LabelScope {
+ public:
+  explicit LabelScope(Label label);
+  LabelScope(const LabelScope&) = delete;
+  LabelScope& operator=(const LabelScope&) = delete;
+  ~LabelScope();
+
+ private:
+  Label label_;
+  const Label* outer_;
+};
+
+Value make_input(std::string name, DType dtype, Shape shape, bool weak = false);
+Value make_constant(Scalar value, DType dtype, Shape shape);
+/// Marks `expansion` as the result of a call to a named operation.
+Value mark(Call call, const std::vector<Value>& arguments, const Value& expansion);
+
+inline bool is_same(const Value& a, const Value& b) { return &Node::of(a) == &Node::of(b); }
+inline std::string type_of(const Value& value) { return type_string(value.dtype(), value.shape()); }
+
+}  // namespace fusewright::detail

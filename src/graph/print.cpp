@@ -1,0 +1,203 @@
+#include "graph/print.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <unordered_set>
+
+#include "graph/axes.h"
+#include "graph/fail.h"
+#include "graph/names.h"
+#include "graph/scalar.h"
+#include "graph/shape.h"
+#include "graph/views.h"
+
+namespace fusewright::detail {
+namespace {
+
+std::string number_string(Scalar value, DType dtype) {
+  if (!is_floating(dtype)) return scalar_string(value, dtype);
+  return std::isnan(value.real()) && std::signbit(value.real()) ? "-nan"
+                                                                : scalar_string(value, f64);
+}
+
+struct AttributePrinter {
+  std::string operator()(std::monostate /*none*/) const { return "None"; }
+  std::string operator()(bool value) const { return value ? "True" : "False"; }
+  std::string operator()(std::int64_t value) const { return std::to_string(value); }
+  std::string operator()(double value) const {
+    return number_string(Scalar::from_real(value), f64);
+  }
+  std::string operator()(const std::string& value) const { return fmt::format("\"{}\"", value); }
+  std::string operator()(DType value) const { return std::string(name_of(value)); }
+  std::string operator()(const Dim& value) const { return value.str(); }
+  std::string operator()(const Shape& value) const { return shape_string(value); }
+};
+
+std::string_view symbol_of(std::string_view operation) {
+  if (operation == "floor_divide") return "//";
+  if (operation == "remainder") return "%";
+  for (int op = 0; op < op_count; ++op) {
+    const Primitive& info = primitive(static_cast<Op>(op));
+    if (info.operation == operation && info.arity == 2) return info.symbol;
+  }
+  return {};
+}
+
+std::string call_string(const Call& call, std::vector<std::string> arguments) {
+  const std::string_view symbol = symbol_of(call.name);
+  if (!symbol.empty()) return fmt::format("{} {} {}", arguments[0], symbol, arguments[1]);
+  Attributes attributes = call.attributes;
+  if (call.name == "full")
+    arguments.insert(arguments.begin(),
+                     std::visit(AttributePrinter(), attributes.extract("shape").mapped()));
+  for (const auto& [name, value] : attributes)
+    arguments.push_back(name + "=" + std::visit(AttributePrinter(), value));
+  return fmt::format("{}({})", call.name, fmt::join(arguments, ", "));
+}
+
+/// The axes of size 1 that `longer` has beyond `shorter`, which is all that sets them apart.
+std::vector<int> extra_axes(const Shape& longer, const Shape& shorter) {
+  std::vector<int> axes;
+  std::size_t matched = 0;
+  for (int axis = 0; axis < std::ssize(longer); ++axis) {
+    if (matched < shorter.size() && longer[axis] == shorter[matched]) {
+      ++matched;
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
+/// The call that makes a bare primitive. Gradients refer to those, inside the forward expansions.
+Call call_for(const Node& node) {
+  const Shape& from = node.operands.front().shape();
+  Call call{primitive(node.op).operation};
+  if (node.op == Op::cast) call.attributes["dtype"] = node.dtype;
+  if (node.op == Op::broadcast) call.attributes["shape"] = node.shape;
+  if (node.kind() == Kind::reduction) call.attributes["axis"] = to_attribute(node.axes());
+  if (node.op == Op::reshape) {
+    const bool grows = node.shape.size() > from.size();
+    call = {grows ? "expand_dims" : "squeeze",
+            {{"axis",
+              to_attribute(grows ? extra_axes(node.shape, from) : extra_axes(from, node.shape))}}};
+  }
+  if (const auto* stride = std::get_if<Stride>(&node.payload)) {
+    call.attributes = {
+        {"axis", std::int64_t{stride->axis}}, {"start", stride->start}, {"step", stride->step}};
+    const Dim& length = node.shape[stride->axis];
+    if (node.op == Op::unslice) {
+      call.attributes["size"] = length;
+    } else if (const std::optional<Dim> stop = stop_of(*stride, length)) {
+      call.attributes["stop"] = *stop;
+    }
+  }
+  return call;
+}
+
+class Printer {
+ public:
+  explicit Printer(const Trace& trace) : trace_(trace) {
+    for (const Value& value : topological_order(trace.outputs, all_operands)) {
+      const Node& node = Node::of(value);
+      if (node.weak && (node.op == Op::input || takes_number_argument(node)))
+        number_arguments_.insert(&node);
+    }
+  }
+
+  std::string print() {
+    for (const Value& input : trace_.inputs) {
+      for (const Dim& dim : input.shape()) {
+        for (const std::string& name : dim.names()) names_.reserve(name);
+      }
+    }
+    for (const Value& input : trace_.inputs) {
+      const std::string name = names_.take(Node::of(input).name());
+      text_ += fmt::format("input {}: {}\n", name, type_of(input));
+      spellings_[&Node::of(input)] = name;
+    }
+    std::vector<std::string> output_names;
+    for (std::size_t i = 0; i < trace_.outputs.size(); ++i) {
+      const Node& node = Node::of(trace_.outputs[i]);
+      const bool is_the_input = node.op == Op::input && node.name() == trace_.output_names[i];
+      output_names.push_back(is_the_input ? node.name() : names_.take(trace_.output_names[i]));
+      wanted_.emplace(&node, output_names.back());
+    }
+    const auto edges = [this](const Node& node) { return printed_operands(node); };
+    for (const Value& value : topological_order(trace_.outputs, edges)) {
+      const Node& node = Node::of(value);
+      if (node.op != Op::input) spellings_[&node] = spell(node);
+    }
+    for (std::size_t i = 0; i < output_names.size(); ++i) {
+      const std::string& spelling = spellings_.at(&Node::of(trace_.outputs[i]));
+      if (spelling != output_names[i]) text_ += fmt::format("{} = {}\n", output_names[i], spelling);
+    }
+    return text_ + fmt::format("output {}\n", fmt::join(output_names, ", "));
+  }
+
+ private:
+  bool takes_number_argument(const Node& node) const {
+    return std::ranges::any_of(node.operands, [&](const Value& operand) {
+      return number_arguments_.contains(&Node::of(operand));
+    });
+  }
+
+  /// A file's inputs are never weak, so a call on a number argument is spelt out with its casts.
+  bool is_spelt_out(const Node& node) const {
+    return node.op == Op::call && !node.call().rule && takes_number_argument(node);
+  }
+
+  std::span<const Value> printed_operands(const Node& node) const {
+    return node.op != Op::call || is_spelt_out(node) ? computed_from(node)
+                                                     : all_operands(node).subspan(1);
+  }
+
+  std::string spell(const Node& node) {
+    if (node.op == Op::size)
+      return is_identifier(node.size().str()) ? node.size().str() : "(" + node.size().str() + ")";
+    if (node.op == Op::constant) {
+      const std::string number = number_string(node.constant(), node.dtype);
+      return node.weak ? number
+                       : define(node, call_string(
+                                          {"full", {{"shape", node.shape}, {"dtype", node.dtype}}},
+                                          {number}));
+    }
+    std::vector<std::string> arguments;
+    for (const Value& operand : printed_operands(node))
+      arguments.push_back(spellings_.at(&Node::of(operand)));
+    if (is_spelt_out(node)) return arguments.front();
+    if (node.op == Op::call && node.call().name == user_rule_name) {
+      fail(
+          "a graph file cannot hold a custom_vjp, whose derivative is code; take the gradient "
+          "before saving");
+    }
+    return define(node, call_string(node.op == Op::call ? node.call() : call_for(node), arguments));
+  }
+
+  std::string define(const Node& node, const std::string& expression) {
+    const auto wanted = wanted_.find(&node);
+    std::string name = wanted != wanted_.end() ? wanted->second : names_.numbered("t");
+    text_ += fmt::format("{} = {}\n", name, expression);
+    return name;
+  }
+
+  const Trace& trace_;
+  std::unordered_set<const Node*> number_arguments_;
+  std::unordered_map<const Node*, std::string> wanted_;
+  std::unordered_map<const Node*, std::string> spellings_;
+  UniqueNames names_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string print_graph(const Trace& trace) { return Printer(trace).print(); }
+
+bool is_reserved_word(std::string_view name) {
+  constexpr std::array words{"inf", "nan", "True", "False", "None",
+                             "and", "or",  "not",  "if",    "else"};
+  return std::ranges::find(words, name) != words.end();
+}
+
+}  // namespace fusewright::detail

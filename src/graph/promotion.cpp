@@ -1,0 +1,124 @@
+#include "graph/promotion.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/fail.h"
+#include "graph/scalar.h"
+#include "graph/shape.h"
+
+namespace fusewright::detail {
+namespace {
+
+int category(DType dtype) {
+  if (dtype == bool_) return 0;
+  return is_floating(dtype) ? 2 : 1;
+}
+
+DType common_dtype(DType a, DType b) {
+  const auto [low, high] = std::minmax(a, b);
+  if (low == u8 && high == i8) return i16;
+  if (low == f16 && high == bf16) return f32;
+  return high;
+}
+
+std::optional<Shape> try_broadcast(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return try_broadcast(b, a);
+  Shape result = a;
+  for (std::size_t axis = 0; axis < b.size(); ++axis) {
+    Dim& size = result[a.size() - b.size() + axis];
+    if (size == 1) {
+      size = b[axis];
+    } else if (b[axis] != 1 && b[axis] != size) {
+      return std::nullopt;
+    }
+  }
+  return result;
+}
+
+// The usual slip is to line shapes up from the left.
+std::string broadcast_hint(const Shape& a, const Shape& b) {
+  const bool second_is_shorter = b.size() < a.size();
+  Shape shorter = second_is_shorter ? b : a;
+  const Shape& longer = second_is_shorter ? a : b;
+  std::vector<std::string_view> subscripts(shorter.size(), ":");
+  subscripts.resize(longer.size(), "None");
+  shorter.resize(longer.size(), 1);
+  if (!try_broadcast(shorter, longer)) return "";
+  return fmt::format("; index the {} with [{}]", second_is_shorter ? "second" : "first",
+                     fmt::join(subscripts, ", "));
+}
+
+}  // namespace
+
+Promoted promote(std::span<const Value> values) {
+  DType tensors = bool_;
+  DType numbers = bool_;
+  bool weak = true;
+  for (const Value& value : values) {
+    const Node& node = Node::of(value);
+    DType& common = node.weak ? numbers : tensors;
+    common = common_dtype(common, node.dtype);
+    weak = weak && node.weak;
+  }
+  if (weak) return {numbers, true};
+  return {category(numbers) > category(tensors) ? stored_dtype({numbers, true}) : tensors, false};
+}
+
+Promoted floating(Promoted type) {
+  if (is_floating(type.dtype)) return type;
+  return {type.weak ? f64 : f32, type.weak};
+}
+
+DType stored_dtype(Promoted type) { return type.weak && type.dtype == f64 ? f32 : type.dtype; }
+
+Value convert_to(const Value& x, Promoted type) {
+  const Node& node = Node::of(x);
+  if (node.dtype == type.dtype && node.weak == type.weak) return x;
+  Node result{.op = Op::cast, .dtype = type.dtype, .shape = node.shape, .weak = type.weak};
+  if (node.op == Op::constant && node.weak && !is_floating(node.dtype)) {
+    result.op = Op::constant;
+    result.payload = convert(node.constant(), node.dtype, type.dtype);
+  } else {
+    // A float constant keeps its cast, through which it can be differentiated.
+    result.operands = {x};
+  }
+  return Node::make(std::move(result));
+}
+
+Value strengthened(const Value& x) {
+  return convert_to(x, {stored_dtype({x.dtype(), Node::of(x).weak})});
+}
+
+Shape broadcast_shapes(std::string_view operation, std::span<const Value> values) {
+  Shape shape;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const Value& b = values[i];
+    for (const Value& a : values.first(i)) {
+      if (try_broadcast(a.shape(), b.shape())) continue;
+      fail("{}: cannot broadcast {} with {}{}", operation, type_of(a), type_of(b),
+           broadcast_hint(a.shape(), b.shape()));
+    }
+    shape = try_broadcast(shape, b.shape()).value_or(shape);
+  }
+  check_shape(operation, shape);
+  return shape;
+}
+
+Value reshape_to(const Value& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  return Node::make({.op = Op::reshape, .dtype = x.dtype(), .shape = shape, .operands = {x}});
+}
+
+Value expand_to(const Value& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  Shape padded = x.shape();
+  padded.insert(padded.begin(), shape.size() - padded.size(), 1);
+  if (padded == shape) return reshape_to(x, shape);
+  return Node::make({.op = Op::broadcast,
+                     .dtype = x.dtype(),
+                     .shape = shape,
+                     .operands = {reshape_to(x, padded)}});
+}
+
+}  // namespace fusewright::detail

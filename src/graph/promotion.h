@@ -1,0 +1,33 @@
+#pragma once
+
+// The implicit conversions that make operands agree in dtype and shape.
+
+#include <span>
+#include <string_view>
+
+#include "graph/node.h"
+
+namespace fusewright::detail {
+
+struct Promoted {
+  DType dtype = f32;
+  bool weak = false;
+};
+
+Promoted promote(std::span<const Value> values);
+/// The type in which `/` and the maths functions work: f32 in place of an integer.
+Promoted floating(Promoted type);
+/// The dtype that a type has in memory: f32 for a weak float.
+DType stored_dtype(Promoted type);
+
+Value convert_to(const Value& x, Promoted type);
+/// `x`, with a number given its dtype in memory.
+Value strengthened(const Value& x);
+
+Shape broadcast_shapes(std::string_view operation, std::span<const Value> values);
+/// `shape` must differ only in axes of size 1.
+Value reshape_to(const Value& x, const Shape& shape);
+/// `x` must broadcast to `shape`.
+Value expand_to(const Value& x, const Shape& shape);
+
+}  // namespace fusewright::detail

@@ -1,0 +1,87 @@
+#include "graph/shape.h"
+
+#include <algorithm>
+
+#include "graph/fail.h"
+
+namespace fusewright {
+
+std::string type_string(DType dtype, const Shape& shape) {
+  return std::string(name_of(dtype)) + detail::shape_string(shape);
+}
+
+namespace detail {
+
+bool is_multiple_of(const Dim& dim, std::int64_t divisor) {
+  return std::ranges::all_of(DimTerm::split(dim),
+                             [&](const DimTerm& term) { return term.coefficient % divisor == 0; });
+}
+
+bool is_identifier(std::string_view name) {
+  const auto is_letter = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+  };
+  return !name.empty() && is_letter(name.front()) &&
+         std::ranges::all_of(name, [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); });
+}
+
+Dim element_count(const Shape& shape) {
+  Dim count = 1;
+  for (const Dim& dim : shape) count = count * dim;
+  return count;
+}
+
+Shape row_major_strides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (std::size_t axis = shape.size(); axis > 1; --axis)
+    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  return strides;
+}
+
+Shape squeezed(const Shape& shape) {
+  Shape result = shape;
+  std::erase(result, Dim(1));
+  return result;
+}
+
+Shape without_axes(const Shape& shape, const std::vector<int>& axes) {
+  Shape result;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (std::ranges::find(axes, axis) == axes.end()) result.push_back(shape[axis]);
+  }
+  return result;
+}
+
+Shape substitute(const Shape& shape, const SizeBindings& bindings) {
+  Shape result;
+  for (const Dim& dim : shape) result.push_back(dim.substitute(bindings));
+  return result;
+}
+
+std::vector<std::int64_t> values_of(const Shape& shape) {
+  std::vector<std::int64_t> values;
+  for (const Dim& dim : shape) values.push_back(dim.value());
+  return values;
+}
+
+std::string shape_string(const Shape& shape) {
+  std::string text = "[";
+  for (const Dim& dim : shape) text += (text.size() > 1 ? ", " : "") + dim.str();
+  return text + "]";
+}
+
+void check_shape(std::string_view context, const Shape& shape) {
+  if (shape.size() > max_rank)
+    fail("{}: {} axes are more than the limit of {}", context, shape.size(), max_rank);
+  double elements = 1;
+  for (const Dim& dim : shape) {
+    if (!dim.is_constant()) continue;
+    if (dim.value() < 0) fail("{}: the shape {} has a negative size", context, shape_string(shape));
+    elements *= static_cast<double>(std::max<std::int64_t>(dim.value(), 1));
+  }
+  if (elements > 0x1p48)
+    fail("{}: the shape {} has more than 2^48 elements", context, shape_string(shape));
+}
+
+}  // namespace detail
+}  // namespace fusewright

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <fusewright/dim.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fusewright::detail {
+
+inline constexpr int max_rank = 32;
+
+struct NamedSize {
+  std::string name;
+  std::int64_t example = 0;
+
+  friend bool operator==(const NamedSize& a, const NamedSize& b) { return a.name == b.name; }
+  friend auto operator<=>(const NamedSize& a, const NamedSize& b) { return a.name <=> b.name; }
+};
+
+/// A coefficient times a product of named sizes, which are sorted.
+struct DimTerm {
+  std::vector<NamedSize> factors;
+  std::int64_t coefficient = 0;
+
+  /// The non-zero terms of `dim`. The constant one comes last.
+  static std::vector<DimTerm> split(const Dim& dim);
+  static Dim join(const std::vector<DimTerm>& terms);
+
+  friend bool operator==(const DimTerm&, const DimTerm&) = default;
+};
+
+/// True if that holds whatever the named sizes are.
+bool is_multiple_of(const Dim& dim, std::int64_t divisor);
+bool is_identifier(std::string_view name);
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
+  return a / b + (a % b > 0 ? 1 : 0);
+}
+constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+
+Dim element_count(const Shape& shape);
+Shape row_major_strides(const Shape& shape);
+/// Without the axes of size 1.
+Shape squeezed(const Shape& shape);
+Shape without_axes(const Shape& shape, const std::vector<int>& axes);
+Shape substitute(const Shape& shape, const SizeBindings& bindings);
+std::vector<std::int64_t> values_of(const Shape& shape);
+/// "[N, 3]".
+std::string shape_string(const Shape& shape);
+/// Throws for a negative size, too many axes, or more bytes than can be addressed.
+void check_shape(std::string_view context, const Shape& shape);
+
+}  // namespace fusewright::detail

@@ -1,0 +1,227 @@
+#include "graph/simplify.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_set>
+
+#include "graph/evaluate.h"
+#include "graph/shape.h"
+
+namespace fusewright::detail {
+namespace {
+
+struct StructuralHash {
+  std::size_t operator()(const Value& value) const {
+    const Node& node = Node::of(value);
+    std::size_t hash =
+        static_cast<std::size_t>(node.op) * 16 + static_cast<std::size_t>(node.dtype);
+    const auto mix = [&](std::size_t word) {
+      hash = (hash ^ (hash >> 29) ^ word) * 0x9e3779b97f4a7c15;
+    };
+    for (const Value& operand : node.operands) mix(std::hash<const Node*>()(&Node::of(operand)));
+    for (const Dim& dim : node.shape) mix(dim.example());
+    if (node.op == Op::constant) mix(node.constant().bits);
+    if (const auto* stride = std::get_if<Stride>(&node.payload)) mix(stride->start.example());
+    return hash;
+  }
+};
+
+struct StructuralEqual {
+  bool operator()(const Value& left, const Value& right) const {
+    const Node& a = Node::of(left);
+    const Node& b = Node::of(right);
+    return a.op == b.op && a.dtype == b.dtype && a.shape == b.shape && a.payload == b.payload &&
+           std::ranges::equal(a.operands, b.operands, is_same);
+  }
+};
+
+bool is_op(const Value& value, Op op) { return Node::of(value).op == op; }
+const Value& first_operand(const Value& value) { return Node::of(value).operands.front(); }
+
+/// Compares bits, so 0.0 is not -0.0.
+bool is_constant(const Value& value, double number) {
+  return is_op(value, Op::constant) &&
+         Node::of(value).constant() == scalar_of(number, value.dtype());
+}
+
+bool is_negation(const Value& a, const Value& b) {
+  return is_op(a, Op::bit_not) && is_same(first_operand(a), b);
+}
+
+class Simplifier {
+ public:
+  /// The simplest value that equals `node`, whose operands are already simplified.
+  Value add(Node node) {
+    node.weak = false;
+    if (std::optional<Value> simpler = rewrite(node)) return *simpler;
+    return *known_.insert(Node::make(std::move(node))).first;
+  }
+
+ private:
+  using Rewritten = std::optional<Value>;
+
+  Value like(const Node& node, Op op, std::vector<Value> operands) {
+    return add({.op = op,
+                .dtype = node.dtype,
+                .shape = node.shape,
+                .operands = std::move(operands),
+                .label = node.label});
+  }
+
+  Value constant(const Node& node, Scalar value) {
+    return add({.op = Op::constant, .dtype = node.dtype, .shape = node.shape, .payload = value});
+  }
+
+  Rewritten rewrite(const Node& node) {
+    if (node.op == Op::size && node.size().is_constant())
+      return constant(node, {node.size().value()});
+    if (node.kind() == Kind::leaf) return std::nullopt;
+    if (node.op == Op::call) return node.operands.front();
+    if (element_count(node.shape) == 0 || element_count(node.operands.front().shape()) == 0)
+      return constant(node, {});
+    if (node.kind() == Kind::elementwise) {
+      Rewritten folded = fold(node);
+      return folded ? folded : rewrite_elementwise(node);
+    }
+    return rewrite_layout(node);
+  }
+
+  Rewritten rewrite_layout(const Node& node) {
+    const Value& x = node.operands.front();
+    if (node.kind() == Kind::view && is_op(x, Op::constant))
+      return constant(node, Node::of(x).constant());
+    if (std::holds_alternative<Stride>(node.payload)) {
+      return node.shape == x.shape() && node.stride().step == 1 ? Rewritten(x) : std::nullopt;
+    }
+    if (node.shape == x.shape()) return x;
+    if (node.kind() == Kind::view && is_op(x, node.op))
+      return like(node, node.op, {first_operand(x)});
+    if (node.op != Op::reshape && squeezed(node.shape) == squeezed(x.shape()))
+      return like(node, Op::reshape, {x});
+    return std::nullopt;
+  }
+
+  Rewritten fold(const Node& node) {
+    if (!primitive(node.op).exact && is_floating(node.dtype)) return std::nullopt;
+    std::vector<Scalar> operands;
+    for (const Value& operand : node.operands) {
+      if (!is_op(operand, Op::constant)) return std::nullopt;
+      operands.push_back(Node::of(operand).constant());
+    }
+    return constant(node, evaluate(node.op, operands, node.operands.back().dtype(), node.dtype));
+  }
+
+  Rewritten rewrite_elementwise(const Node& node) {
+    const Value& a = node.operands.front();
+    const Value& b = node.operands.back();
+    switch (node.op) {
+      case Op::cast:
+        if (a.dtype() == node.dtype) return a;
+        break;
+      case Op::neg:
+      case Op::bit_not:
+        if (is_op(a, node.op)) return first_operand(a);
+        break;
+      case Op::abs:
+        if (is_op(a, Op::neg) && is_floating(node.dtype))
+          return like(node, Op::abs, {first_operand(a)});
+        break;
+      case Op::add:
+        // Adding +0.0 would turn -0.0 into +0.0.
+        return drop_identity(a, b, -0.0);
+      case Op::mul:
+        return drop_identity(a, b, 1);
+      case Op::sub:
+      case Op::div:
+        if (is_constant(b, node.op == Op::sub ? 0 : 1)) return a;
+        break;
+      case Op::bit_and:
+      case Op::bit_or:
+        if (node.dtype == bool_) return rewrite_logic(node, a, b);
+        break;
+      case Op::where:
+        return rewrite_where(node);
+      case Op::pow:
+        return rewrite_power(node, a, b);
+      default:
+        break;
+    }
+    return std::nullopt;
+  }
+
+  static Rewritten drop_identity(const Value& a, const Value& b, double identity) {
+    if (is_constant(b, identity)) return a;
+    if (is_constant(a, identity)) return b;
+    return std::nullopt;
+  }
+
+  Rewritten rewrite_logic(const Node& node, const Value& a, const Value& b) {
+    const int absorbing = node.op == Op::bit_or ? 1 : 0;
+    if (is_same(a, b)) return a;
+    if (is_constant(a, absorbing) || is_constant(b, absorbing) || is_negation(a, b) ||
+        is_negation(b, a)) {
+      return constant(node, {absorbing});
+    }
+    return drop_identity(a, b, 1 - absorbing);
+  }
+
+  Rewritten rewrite_where(const Node& node) {
+    const Value& condition = node.operands[0];
+    const Value& a = node.operands[1];
+    const Value& b = node.operands[2];
+    if (is_constant(condition, 1) || is_same(a, b)) return a;
+    if (is_constant(condition, 0)) return b;
+    if (is_op(condition, Op::bit_not))
+      return like(node, Op::where, {first_operand(condition), b, a});
+    return std::nullopt;
+  }
+
+  Rewritten rewrite_power(const Node& node, const Value& x, const Value& exponent) {
+    if (is_constant(exponent, 0)) return constant(node, scalar_of(1, node.dtype));
+    if (is_constant(exponent, 1)) return x;
+    if (is_constant(exponent, 2)) return like(node, Op::mul, {x, x});
+    if (is_floating(node.dtype) && is_constant(exponent, -1)) {
+      return like(node, Op::div, {constant(node, Scalar::from_real(1)), x});
+    }
+    // A second multiplication would round a half-precision result twice.
+    if (is_half(node.dtype) || !(is_constant(exponent, 3) || is_constant(exponent, 4)))
+      return std::nullopt;
+    const Value square = like(node, Op::mul, {x, x});
+    return like(node, Op::mul, {square, is_constant(exponent, 3) ? x : square});
+  }
+
+  std::unordered_set<Value, StructuralHash, StructuralEqual> known_;
+};
+
+/// Copies an output that is an input, a constant, a view or another output.
+Value with_own_memory(const Value& output, std::unordered_set<const Node*>& taken) {
+  const Node& source = Node::of(is_op(output, Op::reshape) ? first_operand(output) : output);
+  if (source.kind() != Kind::leaf && source.kind() != Kind::view && taken.insert(&source).second)
+    return output;
+  return Node::make({.op = Op::copy,
+                     .dtype = output.dtype(),
+                     .shape = output.shape(),
+                     .operands = {output},
+                     .label = source.label});
+}
+
+}  // namespace
+
+Graph simplify(const Graph& graph) {
+  Simplifier simplifier;
+  Trace result{{}, {}, graph.output_names()};
+  for (int i = 0; i < graph.input_count(); ++i) result.inputs.push_back(graph.value(i));
+  std::vector<Value> simplified = result.inputs;
+  for (int i = graph.input_count(); i < graph.size(); ++i) {
+    Node node = graph[i];
+    node.operands.clear();
+    for (const int operand : graph.operands(i)) node.operands.push_back(simplified[operand]);
+    simplified.push_back(simplifier.add(std::move(node)));
+  }
+  std::unordered_set<const Node*> taken;
+  for (const int output : graph.outputs())
+    result.outputs.push_back(with_own_memory(simplified[output], taken));
+  return Graph(result);
+}
+
+}  // namespace fusewright::detail

@@ -1,0 +1,160 @@
+// The named operations that only rearrange elements.
+
+#include "graph/views.h"
+
+#include <fusewright/ops.h>
+
+#include <algorithm>
+
+#include "graph/axes.h"
+#include "graph/fail.h"
+#include "graph/promotion.h"
+#include "graph/shape.h"
+
+namespace fusewright {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::int64_t max_step = std::int64_t{1} << 48;
+
+/// Resolves a bound as Python does. A named size is taken to be long enough to hold it.
+Dim resolve_bound(const Dim& bound, const Dim& size, std::int64_t step) {
+  if (!bound.is_constant()) return bound;
+  Dim position = bound.value() < 0 ? size + bound : bound;
+  if (!size.is_constant()) return position;
+  const std::int64_t lowest = step < 0 ? -1 : 0;
+  return std::clamp(position.value(), lowest, size.value() + lowest);
+}
+
+Dim slice_length(const Dim& span, std::int64_t step, const Dim& size) {
+  if (span.is_constant()) return std::max<std::int64_t>(0, ceil_div(span.value(), step));
+  if (step != 1) fail("slice: a step of {} needs an axis of fixed size, not {}", step, size.str());
+  return span;
+}
+
+void check_step(std::string_view operation, std::int64_t step) {
+  if (step == 0 || step > max_step || step < -max_step)
+    fail("{}: the step cannot be {}", operation, step);
+}
+
+Value broadcast_checked(std::string_view operation, const Value& x, const Shape& shape) {
+  check_shape(operation, shape);
+  const Shape& from = x.shape();
+  const bool fits = from.size() <= shape.size() &&
+                    std::equal(from.rbegin(), from.rend(), shape.rbegin(),
+                               [](const Dim& a, const Dim& b) { return a == 1 || a == b; });
+  if (!fits) fail("{}: cannot broadcast {} to {}", operation, type_of(x), shape_string(shape));
+  return expand_to(x, shape);
+}
+
+}  // namespace
+
+void detail::check_stride(std::string_view operation, const Stride& stride, const Dim& count,
+                          const Dim& size) {
+  if (count == 0) return;
+  const Dim last = stride.start + (count - 1) * stride.step;
+  for (const Dim& margin : {count, stride.start, last, size - 1 - stride.start, size - 1 - last}) {
+    if (margin.is_constant() && margin.value() < 0) {
+      fail("{}: {} elements from {} in steps of {} do not fit axis {} of size {}", operation,
+           count.str(), stride.start.str(), stride.step, stride.axis, size.str());
+    }
+  }
+}
+
+std::optional<Dim> detail::stop_of(const Stride& stride, const Dim& count) {
+  if (count == 0) return stride.start;
+  const Dim stop = stride.start + (count - 1) * stride.step + (stride.step > 0 ? 1 : -1);
+  // As a bound, -1 would mean the last element.
+  return stop == -1 ? std::nullopt : std::optional(stop);
+}
+
+Value full(const Shape& shape, const Value& fill_value, std::optional<DType> dtype) {
+  const Value fill = dtype ? convert_to(fill_value, {*dtype}) : strengthened(fill_value);
+  return mark({"full", {{"shape", shape}, {"dtype", fill.dtype()}}}, {fill_value},
+              broadcast_checked("full", fill, shape));
+}
+
+Value zeros_like(const Value& x) { return full(x.shape(), 0, x.dtype()); }
+
+Value ones_like(const Value& x) { return full(x.shape(), 1, x.dtype()); }
+
+Value broadcast_to(const Value& x, const Shape& shape) {
+  return mark({"broadcast_to", {{"shape", shape}}}, {x},
+              broadcast_checked("broadcast_to", strengthened(x), shape));
+}
+
+Value expand_dims(const Value& x, const Axes& axis) {
+  const auto& listed = axis.listed();
+  if (!listed) fail("expand_dims: needs an axis");
+  Shape shape = x.shape();
+  for (const int added :
+       resolve_axes("expand_dims", axis, x, x.ndim() + static_cast<int>(listed->size()))) {
+    shape.insert(shape.begin() + added, 1);
+  }
+  check_shape("expand_dims", shape);
+  return mark({"expand_dims", {{"axis", to_attribute(axis)}}}, {x},
+              reshape_to(strengthened(x), shape));
+}
+
+Value squeeze(const Value& x, const Axes& axis) {
+  std::vector<int> dropped;
+  for (const int candidate : resolve_axes("squeeze", axis, x)) {
+    if (x.shape()[candidate] == 1) {
+      dropped.push_back(candidate);
+    } else if (axis.listed()) {
+      fail("squeeze: axis {} of {} does not have size 1", candidate, type_of(x));
+    }
+  }
+  return mark({"squeeze", {{"axis", to_attribute(dropped)}}}, {x},
+              reshape_to(strengthened(x), without_axes(x.shape(), dropped)));
+}
+
+Value slice(const Value& x, int axis, const std::optional<Dim>& start,
+            const std::optional<Dim>& stop, std::int64_t step) {
+  check_step("slice", step);
+  Stride stride{.axis = resolve_axes("slice", axis, x).front(), .start = 0, .step = step};
+  const Dim& size = x.shape()[stride.axis];
+  const bool forward = step > 0;
+  stride.start = forward ? 0 : size - 1;
+  Dim end = forward ? size : -1;
+  Attributes attributes{{"axis", std::int64_t{axis}}, {"step", step}};
+  if (start) {
+    stride.start = resolve_bound(*start, size, step);
+    attributes["start"] = *start;
+  }
+  if (stop) {
+    end = resolve_bound(*stop, size, step);
+    attributes["stop"] = *stop;
+  }
+  Shape shape = x.shape();
+  shape[stride.axis] =
+      slice_length(forward ? end - stride.start : stride.start - end, std::abs(step), size);
+  check_stride("slice", stride, shape[stride.axis], size);
+  return mark({"slice", attributes}, {x},
+              Node::make({.op = Op::slice,
+                          .dtype = x.dtype(),
+                          .shape = shape,
+                          .operands = {x},
+                          .payload = stride}));
+}
+
+Value unslice(const Value& x, int axis, const Dim& size, const Dim& start, std::int64_t step) {
+  check_step("unslice", step);
+  const Stride stride{resolve_axes("unslice", axis, x).front(), start, step};
+  Shape shape = x.shape();
+  shape[stride.axis] = size;
+  check_shape("unslice", shape);
+  check_stride("unslice", stride, x.shape()[stride.axis], size);
+  return mark(
+      {"unslice", {{"axis", std::int64_t{axis}}, {"size", size}, {"start", start}, {"step", step}}},
+      {x},
+      Node::make({.op = Op::unslice,
+                  .dtype = x.dtype(),
+                  .shape = shape,
+                  .operands = {x},
+                  .payload = stride}));
+}
+
+}  // namespace fusewright

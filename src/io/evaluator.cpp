@@ -1,0 +1,308 @@
+#include "io/evaluator.h"
+
+#include <fusewright/autodiff.h>
+#include <fusewright/ops.h>
+
+#include <array>
+#include <charconv>
+#include <limits>
+
+#include "graph/fail.h"
+
+namespace fusewright::detail {
+namespace {
+
+using Form = Expression::Form;
+
+/// Gives an error from building a node the place of the expression that asked for it.
+template <typename Build>
+auto at(const Expression& place, Build build) {
+  try {
+    return build();
+  } catch (const Error& error) {
+    throw Mistake{place.position, error.what()};
+  }
+}
+
+bool is_name(const Expression& expression, std::string_view name) {
+  return expression.form == Form::name && expression.text == name;
+}
+
+std::string_view operation_for(std::string_view symbol) {
+  constexpr auto others =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"//", "floor_divide"},
+                                                                    {"%", "remainder"},
+                                                                    {"**", "pow"},
+                                                                    {"and", "logical_and"},
+                                                                    {"or", "logical_or"}});
+  for (const auto& [other, operation] : others) {
+    if (other == symbol) return operation;
+  }
+  for (int op = 0; op < op_count; ++op) {
+    const Primitive& info = primitive(static_cast<Op>(op));
+    if (info.symbol == symbol && info.arity == 2) return info.operation;
+  }
+  internal_error("an operator has no operation");
+}
+
+bool compares(std::string_view symbol) {
+  return symbol.find_first_of("<>=") != std::string_view::npos;
+}
+
+/// A number, with any signs, or one of the constants that have names.
+std::optional<Attribute> literal(const Expression& expression) {
+  if (expression.form == Form::number) return parse_number(expression);
+  if (is_name(expression, "inf")) return std::numeric_limits<double>::infinity();
+  if (is_name(expression, "nan")) return std::numeric_limits<double>::quiet_NaN();
+  if (is_name(expression, "True") || is_name(expression, "False")) return expression.text == "True";
+  if (expression.form != Form::prefix || (expression.text != "-" && expression.text != "+"))
+    return std::nullopt;
+  const Expression& operand = expression.children.front();
+  if (expression.text == "+") return literal(operand);
+  if (operand.form == Form::number && operand.text == "9223372036854775808")
+    return std::numeric_limits<std::int64_t>::min();
+  const Attribute inner = literal(operand).value_or(Attribute());
+  if (const auto* real = std::get_if<double>(&inner)) return -*real;
+  if (const auto* integer = std::get_if<std::int64_t>(&inner))
+    return static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(*integer));
+  return std::nullopt;
+}
+
+}  // namespace
+
+Attribute parse_number(const Expression& number) {
+  std::string digits(number.text);
+  std::erase(digits, '_');
+  const bool is_hex = digits.starts_with("0x") || digits.starts_with("0X");
+  const char* end = digits.data() + digits.size();
+  std::int64_t integer = 0;
+  double real = 0;
+  const bool is_integer = is_hex || digits.find_first_of(".eE") == std::string::npos;
+  const auto [stop, error] =
+      is_integer ? std::from_chars(digits.data() + (is_hex ? 2 : 0), end, integer, is_hex ? 16 : 10)
+                 : std::from_chars(digits.data(), end, real);
+  if (stop != end || error == std::errc::invalid_argument)
+    throw Mistake{number.position, fmt::format("'{}' is not a number", number.text)};
+  if (error != std::errc())
+    throw Mistake{number.position, fmt::format("{} is outside the range of {}", number.text,
+                                               is_integer ? "i64" : "f64")};
+  return is_integer ? Attribute(integer) : Attribute(real);
+}
+
+void find_unknown_operations(const Expression& expression, std::vector<Mistake>& mistakes) {
+  if (expression.form == Form::call && expression.text != "grad") {
+    try {
+      operation_named(expression.text);
+    } catch (const Error& error) {
+      mistakes.push_back({expression.position, error.what()});
+    }
+  }
+  for (const Expression& child : expression.children) find_unknown_operations(child, mistakes);
+}
+
+std::optional<Dim> Evaluator::size(const Expression& expression) const {
+  if (expression.form == Form::name && sizes.contains(expression.text))
+    return Dim::named(std::string(expression.text));
+  if (const std::optional<Attribute> number = literal(expression)) {
+    const auto* integer = std::get_if<std::int64_t>(&*number);
+    return integer != nullptr ? std::optional<Dim>(*integer) : std::nullopt;
+  }
+  const bool negates = expression.form == Form::prefix && expression.text == "-";
+  if (!negates && expression.form != Form::chain) return std::nullopt;
+  const auto is_polynomial = [](const Expression& step) {
+    return step.text == "+" || step.text == "-" || step.text == "*";
+  };
+  if (!std::all_of(expression.children.begin() + 1, expression.children.end(), is_polynomial))
+    return std::nullopt;
+  const std::optional<Dim> first = size(expression.children.front());
+  if (!first) return std::nullopt;
+  Dim total = at(expression, [&] { return *first * (negates ? -1 : 1); });
+  for (const Expression& step : std::span(expression.children).subspan(1)) {
+    const std::optional<Dim> operand = size(step.children.front());
+    if (!operand) return std::nullopt;
+    total = at(step, [&] {
+      return step.text == "*" ? total * *operand : total + *operand * (step.text == "-" ? -1 : 1);
+    });
+  }
+  return total;
+}
+
+Dim Evaluator::required_size(const Expression& expression) const {
+  if (const std::optional<Dim> found = size(expression)) return *found;
+  throw Mistake{expression.position, "expected an integer, or a size that an input names"};
+}
+
+std::optional<Dim> Evaluator::optional_size(const Expression& expression) const {
+  return is_name(expression, "None") ? std::nullopt : std::optional(required_size(expression));
+}
+
+Attribute Evaluator::attribute(const Expression& expression) const {
+  if (const std::optional<Attribute> number = literal(expression)) return *number;
+  if (const std::optional<Dim> dim = size(expression))
+    return dim->is_constant() ? Attribute(dim->value()) : Attribute(*dim);
+  if (is_name(expression, "None")) return {};
+  if (expression.form == Form::string) return std::string(expression.text);
+  if (expression.form == Form::list) {
+    Shape shape;
+    for (const Expression& item : expression.children) shape.push_back(required_size(item));
+    return shape;
+  }
+  if (expression.form != Form::name)
+    throw Mistake{expression.position, "this argument must be a constant"};
+  if (const std::optional<DType> dtype = dtype_named(expression.text)) return *dtype;
+  throw Mistake{
+      expression.position,
+      fmt::format(
+          "'{}' is not a constant, a size or a dtype (bool u8 i8 i16 i32 i64 f16 bf16 f32 f64)",
+          expression.text)};
+}
+
+Value Evaluator::value(const Expression& expression) {
+  return at(expression, [&] { return evaluate(expression); });
+}
+
+Value Evaluator::evaluate(const Expression& expression) {
+  if (const std::optional<Attribute> number = literal(expression)) {
+    if (const auto* real = std::get_if<double>(&*number)) return *real;
+    if (const auto* truth = std::get_if<bool>(&*number)) return *truth;
+    return std::get<std::int64_t>(*number);
+  }
+  if (const std::optional<Dim> dim = size(expression); dim && !dim->is_constant())
+    return Value(*dim);
+  // clang-format off
+  switch (expression.form) {
+    case Form::name: return name(expression);
+    case Form::prefix: return prefix(expression);
+    case Form::chain: return chain(expression);
+    case Form::subscript: return subscript(expression);
+    case Form::call: return expression.text == "grad" ? gradient(expression) : call(expression);
+    default: fail("expected a tensor or a number");
+  }
+  // clang-format on
+}
+
+Value Evaluator::name(const Expression& expression) {
+  const std::string text(expression.text);
+  if (const auto found = values.find(text); found != values.end()) {
+    if (!found->second.defined()) throw AlreadyReported();
+    return found->second;
+  }
+  if (text == "None" || text == "...") fail("expected a tensor or a number, not {}", text);
+  if (!on_unknown_name)
+    fail("'{}' is not defined; assign it, or declare it with 'input', on an earlier line", text);
+  return values[text] = on_unknown_name(text);
+}
+
+Value Evaluator::prefix(const Expression& expression) {
+  Value operand = value(expression.children.front());
+  if (expression.text == "+") return operand;
+  if (expression.text == "-") return -operand;
+  return expression.text == "~" ? ~operand : !operand;
+}
+
+Value Evaluator::chain(const Expression& expression) {
+  Value result = value(expression.children.front());
+  Value previous;
+  for (const Expression& step : std::span(expression.children).subspan(1)) {
+    const Value operand = value(step.children.front());
+    // As in Python, a < b < c is a < b and b < c.
+    const bool continues = previous.defined() && compares(step.text);
+    result = at(step, [&] {
+      const Value combined =
+          apply(operation_for(step.text), {continues ? previous : result, operand});
+      return continues ? result & combined : combined;
+    });
+    previous = operand;
+  }
+  return result;
+}
+
+Value Evaluator::call(const Expression& expression) {
+  const std::vector<Parameter>& parameters = operation_named(expression.text).parameters;
+  if (expression.children.size() > parameters.size()) {
+    fail("{}: takes at most {} arguments but was given {}", expression.text, parameters.size(),
+         expression.children.size());
+  }
+  std::vector<const Expression*> bound(parameters.size());
+  bool seen_keyword = false;
+  for (std::size_t i = 0; i < expression.children.size(); ++i) {
+    const Expression& argument = expression.children[i];
+    if (argument.form != Form::keyword) {
+      if (seen_keyword)
+        throw Mistake{argument.position, "a positional argument cannot follow a keyword argument"};
+      bound[i] = &argument;
+      continue;
+    }
+    seen_keyword = true;
+    const std::size_t position =
+        std::ranges::find(parameters, argument.text, &Parameter::name) - parameters.begin();
+    if (position == parameters.size() || bound[position] != nullptr) {
+      throw Mistake{argument.position,
+                    fmt::format("{}: {} argument '{}'", expression.text,
+                                position == parameters.size() ? "has no" : "was already given the",
+                                argument.text)};
+    }
+    bound[position] = &argument.children.front();
+  }
+  std::vector<Value> arguments;
+  Attributes attributes;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].is_value) {
+      arguments.push_back(bound[i] == nullptr || is_name(*bound[i], "None") ? Value()
+                                                                            : value(*bound[i]));
+    } else if (bound[i] != nullptr) {
+      attributes[parameters[i].name] = attribute(*bound[i]);
+    }
+  }
+  return apply(expression.text, arguments, attributes);
+}
+
+Value Evaluator::gradient(const Expression& expression) {
+  const std::vector<Expression>& arguments = expression.children;
+  if (arguments.size() != 2 && arguments.size() != 3)
+    fail("grad: write grad(y, x), or grad(y, x, cotangent)");
+  if (arguments[1].form != Form::name)
+    throw Mistake{arguments[1].position, "grad: the second argument must be the name of a value"};
+  const Value output = value(arguments[0]);
+  const Value input = value(arguments[1]);
+  return gradients(output, {input}, arguments.size() == 3 ? value(arguments[2]) : Value(1)).front();
+}
+
+Value Evaluator::subscript(const Expression& expression) {
+  Value x = value(expression.children.front());
+  const std::span<const Expression> items = std::span(expression.children).subspan(1);
+  const auto ellipses =
+      std::ranges::count_if(items, [](const Expression& item) { return is_name(item, "..."); });
+  const auto indexed =
+      std::ranges::count_if(items, [](const Expression& item) { return !is_name(item, "None"); }) -
+      ellipses;
+  if (indexed > x.ndim()) fail("{} indices are too many for {}", indexed, type_of(x));
+  if (ellipses > 1) fail("an index may have only one '...'");
+  const int skipped = x.ndim() - static_cast<int>(indexed);
+  int axis = 0;
+  for (const Expression& item : items) {
+    if (is_name(item, "...")) {
+      axis += skipped;
+    } else if (is_name(item, "None")) {
+      x = expand_dims(x, axis++);
+    } else if (item.form == Form::slice) {
+      const auto is_omitted = [](const Expression& part) { return is_name(part, "None"); };
+      if (!std::ranges::all_of(item.children, is_omitted)) {
+        x = slice(x, axis, optional_size(item.children[0]), optional_size(item.children[1]),
+                  optional_size(item.children[2]).value_or(1).value());
+      }
+      ++axis;
+    } else {
+      const Dim index = required_size(item);
+      const Value picked =
+          slice(x, axis, index, index == -1 ? std::nullopt : std::optional(index + 1));
+      if (picked.shape()[axis] != 1)
+        throw Mistake{item.position, fmt::format("index {} is out of range for axis {} of {}",
+                                                 index.str(), axis, type_of(x))};
+      x = squeeze(picked, axis);
+    }
+  }
+  return x;
+}
+
+}  // namespace fusewright::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <fusewright/apply.h>
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include "graph/graph.h"
+#include "io/syntax.h"
+
+namespace fusewright::detail {
+
+/// Thrown for a name whose own definition failed, and so has been reported already.
+struct AlreadyReported {};
+
+/// A number as Python reads it: an int64 or a double. Throws `Mistake`.
+Attribute parse_number(const Expression& number);
+
+/// Turns the expressions of a graph file into values. Its functions throw `Mistake`.
+class Evaluator {
+ public:
+  /// An undefined value stands for a name whose definition failed.
+  std::map<std::string, Value, std::less<>> values;
+  std::set<std::string, std::less<>> sizes;
+  /// Makes a value for a name that has none, if set.
+  std::function<Value(const std::string&)> on_unknown_name;
+
+  Value value(const Expression& expression);
+  /// An integer, or a polynomial in named sizes. Nothing if it is anything else.
+  std::optional<Dim> size(const Expression& expression) const;
+
+ private:
+  Value evaluate(const Expression& expression);
+  Value name(const Expression& expression);
+  Value prefix(const Expression& expression);
+  Value chain(const Expression& expression);
+  Value call(const Expression& expression);
+  Value gradient(const Expression& expression);
+  Value subscript(const Expression& expression);
+  Attribute attribute(const Expression& expression) const;
+  Dim required_size(const Expression& expression) const;
+  std::optional<Dim> optional_size(const Expression& expression) const;
+};
+
+/// A `Mistake` for each call in `expression` to an operation that does not exist.
+void find_unknown_operations(const Expression& expression, std::vector<Mistake>& mistakes);
+
+}  // namespace fusewright::detail

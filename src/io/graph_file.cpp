@@ -1,0 +1,204 @@
+// The statements of graph files.
+
+#include <iterator>
+
+#include "graph/fail.h"
+#include "graph/float_mode.h"
+#include "graph/print.h"
+#include "graph/promotion.h"
+#include "graph/shape.h"
+#include "io/evaluator.h"
+#include "io/files.h"
+#include "io/program_data.h"
+
+namespace fusewright {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::size_t max_mistakes = 50;
+
+class GraphReader {
+ public:
+  GraphReader(std::string_view text, std::string source_name)
+      : parser_(text), source_name_(std::move(source_name)) {}
+
+  Program read_file() {
+    while (!parser_.at_end() && mistakes_.size() < max_mistakes) {
+      attempt([&] { statement(); });
+      parser_.skip_line();
+    }
+    if (mistakes_.empty() && trace_.outputs.empty())
+      mistakes_.push_back({parser_.peek().position, "there is no 'output' line"});
+    return finish();
+  }
+
+  Program read_expression(const Shape& shape) {
+    check_shape("parse_expression", shape);
+    for (const Dim& dim : shape)
+      std::ranges::copy(dim.names(), std::inserter(evaluator_.sizes, evaluator_.sizes.end()));
+    evaluator_.on_unknown_name = [&](const std::string& name) {
+      return trace_.inputs.emplace_back(make_input(name, f32, shape));
+    };
+    attempt([&] {
+      trace_.outputs = {strengthened(right_hand_side())};
+      while (!parser_.at_end()) {
+        parser_.expect_end_of_line();
+        parser_.skip_line();
+      }
+    });
+    trace_.output_names = default_output_names(1);
+    return finish();
+  }
+
+ private:
+  /// Notes a mistake and goes on, so that one run lists them all.
+  template <typename Step>
+  void attempt(Step step) {
+    const DefaultFloatMode mode;
+    const Position start = parser_.peek().position;
+    try {
+      step();
+    } catch (const Mistake& mistake) {
+      mistakes_.push_back(mistake);
+    } catch (const Error& error) {
+      mistakes_.push_back({start, error.what()});
+    } catch (const AlreadyReported&) {
+      return;
+    }
+  }
+
+  Program finish() {
+    if (mistakes_.empty()) return ProgramData::make({std::move(trace_), {}, {}});
+    std::vector<std::string> lines;
+    lines.reserve(mistakes_.size());
+    for (const auto& [position, message] : mistakes_)
+      lines.push_back(
+          fmt::format("{}:{}:{}: {}", source_name_, position.line, position.column, message));
+    fail("{}", fmt::join(lines, "\n"));
+  }
+
+  void statement() {
+    if (parser_.at_end_of_line()) return;
+    // `input` and `output` are keywords only where they are not assigned to.
+    const bool assigns = parser_.at("=", 1);
+    if (!assigns && parser_.accept("input")) return input();
+    if (!assigns && parser_.accept("output")) return outputs();
+    const std::string name = new_name();
+    try {
+      parser_.expect("=");
+      evaluator_.values[name] = right_hand_side();
+    } catch (...) {
+      evaluator_.values[name] = Value();
+      throw;
+    }
+  }
+
+  std::string new_name() {
+    const Token token = parser_.expect_name();
+    if (is_reserved_word(token.text) || evaluator_.sizes.contains(token.text)) {
+      throw Mistake{token.position,
+                    fmt::format("'{}' is {}, and cannot name a value", token.text,
+                                is_reserved_word(token.text) ? "a reserved word" : "a size")};
+    }
+    return std::string(token.text);
+  }
+
+  Value right_hand_side() {
+    const LabelScope label(std::make_shared<const std::string>(
+        fmt::format("{}:{}", source_name_, parser_.peek().position.line)));
+    const Expression expression = parser_.expression();
+    parser_.expect_end_of_line();
+    const std::size_t earlier = mistakes_.size();
+    find_unknown_operations(expression, mistakes_);
+    if (mistakes_.size() > earlier) throw AlreadyReported();
+    return evaluator_.value(expression);
+  }
+
+  void input() {
+    const Position position = parser_.peek().position;
+    const std::string name = new_name();
+    const auto [entry, is_new] = evaluator_.values.emplace(name, Value());
+    if (!is_new) throw Mistake{position, fmt::format("'{}' is already defined", name)};
+    parser_.expect(":");
+    const Token type = parser_.expect_name();
+    const std::optional<DType> dtype = dtype_named(type.text);
+    if (!dtype)
+      throw Mistake{
+          type.position,
+          fmt::format("unknown dtype '{}'; use bool, u8, i8, i16, i32, i64, f16, bf16, f32 or f64",
+                      type.text)};
+    parser_.expect("[");
+    Shape shape;
+    while (!parser_.accept("]")) {
+      shape.push_back(declared_size(parser_.expression()));
+      if (!parser_.at("]")) parser_.expect(",");
+    }
+    parser_.expect_end_of_line();
+    check_shape("input " + name, shape);
+    entry->second = trace_.inputs.emplace_back(make_input(name, *dtype, shape));
+  }
+
+  Dim declared_size(const Expression& expression) {
+    declare_sizes(expression);
+    if (const std::optional<Dim> size = evaluator_.size(expression)) return *size;
+    throw Mistake{expression.position,
+                  "a size must be an integer, a name, or a sum or product of those"};
+  }
+
+  void declare_sizes(const Expression& expression) {
+    if (expression.form == Expression::Form::name) {
+      if (evaluator_.values.contains(expression.text) || is_reserved_word(expression.text)) {
+        throw Mistake{expression.position, fmt::format("'{}' cannot name a size", expression.text)};
+      }
+      evaluator_.sizes.emplace(expression.text);
+    }
+    for (const Expression& child : expression.children) declare_sizes(child);
+  }
+
+  void outputs() {
+    do {
+      const Token token = parser_.expect_name();
+      attempt([&] {
+        if (!output_names_.insert(token.text).second)
+          throw Mistake{token.position, fmt::format("'{}' is already an output", token.text)};
+        trace_.outputs.push_back(
+            strengthened(evaluator_.value({Expression::Form::name, token.text, token.position})));
+        trace_.output_names.emplace_back(token.text);
+      });
+    } while (parser_.accept(",") && !parser_.at_end_of_line());
+    parser_.expect_end_of_line();
+  }
+
+  Parser parser_;
+  std::string source_name_;
+  Evaluator evaluator_;
+  Trace trace_;
+  std::set<std::string_view> output_names_;
+  std::vector<Mistake> mistakes_;
+};
+
+}  // namespace
+
+Program parse_graph(std::string_view text, const std::string& source_name) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail("{}: the file is UTF-16; save it as UTF-8", source_name);
+  return GraphReader(text, source_name).read_file();
+}
+
+Program parse_expression(std::string_view expression, const Shape& shape) {
+  return GraphReader(expression, "<expression>").read_expression(shape);
+}
+
+Program load(const std::filesystem::path& path) {
+  std::ifstream file = open_for_reading(path);
+  if (path.extension() == ".onnx" || path.extension() == ".safetensors" ||
+      path.extension() == ".npy") {
+    fail("{}: cannot load a {} file as a program; this version reads .fw graph files",
+         path.string(), path.extension().string());
+  }
+  return parse_graph(std::string(std::istreambuf_iterator<char>(file), {}), path.string());
+}
+
+}  // namespace fusewright

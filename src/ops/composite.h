@@ -1,0 +1,24 @@
+#pragma once
+
+// Helpers that turn a formula into a named operation.
+
+#include <fusewright/ops.h>
+
+#include <functional>
+
+#include "graph/node.h"
+
+namespace fusewright::detail {
+
+using Formula = std::function<Value(const Value&)>;
+
+/// `x` as a float of at least 32 bits.
+Value widened(const Value& x);
+/// Rounds the result of a widened computation to the dtype that `arguments` promote to.
+Value narrowed(const Value& result, const std::vector<Value>& arguments);
+
+/// A floating-point function of one operand. Half precision is computed in f32 and rounded once.
+/// `slope` replaces the derived derivative, if given.
+Value unary(Call call, const Value& x, const Formula& formula, const Formula& slope = {});
+
+}  // namespace fusewright::detail

@@ -1,0 +1,88 @@
+#pragma once
+
+// Turns a C++ function into an entry of the table of names.
+
+#include <fusewright/apply.h>
+#include <fusewright/ops.h>
+
+#include <array>
+#include <functional>
+#include <tuple>
+
+namespace fusewright::detail {
+
+/// One call's arguments, which are read in the order of the operation's parameters.
+class ArgumentReader {
+ public:
+  ArgumentReader(const Operation& operation, const std::vector<Value>& values,
+                 const Attributes& attributes)
+      : operation_(operation), values_(values), attributes_(attributes) {}
+
+  void read(Value& result);
+  void read(bool& result);
+  void read(int& result);
+  void read(std::int64_t& result);
+  void read(double& result);
+  void read(std::string& result);
+  void read(DType& result);
+  void read(Dim& result);
+  void read(Shape& result);
+  void read(Axes& result);
+
+  template <typename T>
+  void read(std::optional<T>& result) {
+    if (std::holds_alternative<std::monostate>(peek())) {
+      ++position_;
+    } else {
+      read(result.emplace());
+    }
+  }
+
+ private:
+  const Attribute& peek() const;
+  template <typename T>
+  T take(std::string_view expected);
+  int to_axis(const Dim& dim) const;
+  [[noreturn]] void reject(std::string_view expected) const;
+
+  const Operation& operation_;
+  const std::vector<Value>& values_;
+  const Attributes& attributes_;
+  std::size_t position_ = 0;
+  std::size_t values_read_ = 0;
+};
+
+struct Entry {
+  Operation operation;
+  std::function<Value(ArgumentReader&)> invoke;
+};
+
+/// A parameter's name, and its default if it has one.
+struct Declared {
+  Declared(const char* name) : name(name) {}
+  Declared(const char* name, Attribute fallback) : name(name), default_value(std::move(fallback)) {}
+
+  const char* name;
+  std::optional<Attribute> default_value;
+};
+
+template <typename... Args>
+Entry entry(const char* name, Value (*function)(Args...),
+            const std::array<Declared, sizeof...(Args)>& declared) {
+  const std::array is_value{std::same_as<std::decay_t<Args>, Value>...};
+  Entry result{{name, {}}, [function](ArgumentReader& reader) {
+                 std::tuple<std::decay_t<Args>...> arguments;
+                 std::apply([&](auto&... argument) { (reader.read(argument), ...); }, arguments);
+                 return std::apply(function, arguments);
+               }};
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    result.operation.parameters.push_back(
+        {declared[i].name, is_value[i], declared[i].default_value});
+  }
+  return result;
+}
+
+/// Every named operation, in no order.
+std::vector<Entry> make_table();
+
+}  // namespace fusewright::detail

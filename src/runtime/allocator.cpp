@@ -1,0 +1,116 @@
+#include "runtime/allocator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+
+#include "graph/fail.h"
+#include "graph/shape.h"
+
+namespace fusewright::detail {
+namespace {
+
+constexpr std::int64_t cache_line = 64;
+/// Below this, malloc recycles memory by itself.
+constexpr std::int64_t smallest_cached = std::int64_t{32} << 10;
+constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+constexpr int classes_per_doubling = 8;
+
+/// The free blocks of one size, linked through their first bytes. Each has its own lock.
+struct Bin {
+  std::mutex mutex;
+  void* first = nullptr;
+};
+
+struct Cache {
+  std::array<Bin, std::size_t{64} * classes_per_doubling> bins;
+  std::atomic<std::int64_t> bytes{0};
+};
+
+Cache& cache() {
+  // Never destroyed, since tensors may be freed during static destruction.
+  static auto* const instance = new Cache;
+  return *instance;
+}
+
+std::int64_t capacity_of(int size_class) {
+  return std::int64_t{classes_per_doubling + size_class % classes_per_doubling}
+         << (size_class / classes_per_doubling);
+}
+
+/// The smallest class that holds `bytes`. It wastes at most an eighth.
+int class_of(std::int64_t bytes) {
+  const int shift =
+      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(bytes / classes_per_doubling))) -
+      1;
+  return shift * classes_per_doubling +
+         static_cast<int>(ceil_div(bytes, std::int64_t{1} << shift)) - classes_per_doubling;
+}
+
+void* take_cached(int size_class) {
+  Bin& bin = cache().bins[size_class];
+  const std::scoped_lock lock(bin.mutex);
+  void* block = bin.first;
+  if (block != nullptr) {
+    bin.first = *static_cast<void**>(block);
+    cache().bytes -= capacity_of(size_class);
+  }
+  return block;
+}
+
+/// Frees the largest blocks first.
+void shrink_cache_to(std::int64_t bytes) {
+  for (int size_class = class_of(max_cached_bytes); size_class >= 0 && cache().bytes > bytes;) {
+    void* block = take_cached(size_class);
+    if (block == nullptr) --size_class;
+    std::free(block);
+  }
+}
+
+void* allocate_fresh(std::int64_t bytes) {
+  const std::int64_t alignment = bytes >= 2 * huge_page ? huge_page : cache_line;
+  void* block =
+      std::aligned_alloc(alignment, round_up(std::max<std::int64_t>(bytes, 1), alignment));
+  if (block != nullptr && alignment == huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
+}
+
+bool is_cacheable(std::int64_t bytes) {
+  return bytes >= smallest_cached && bytes <= max_cached_bytes;
+}
+
+}  // namespace
+
+void* allocate_host(std::int64_t bytes) {
+  void* block = is_cacheable(bytes) ? take_cached(class_of(bytes)) : nullptr;
+  if (block != nullptr) return block;
+  const std::int64_t capacity = is_cacheable(bytes) ? capacity_of(class_of(bytes)) : bytes;
+  block = allocate_fresh(capacity);
+  if (block != nullptr) return block;
+  release_cached_host_memory();
+  block = allocate_fresh(capacity);
+  if (block == nullptr) fail("out of memory: could not allocate {} bytes on the cpu", bytes);
+  return block;
+}
+
+void free_host(void* block, std::int64_t bytes) {
+  if (!is_cacheable(bytes)) return std::free(block);
+  const int size_class = class_of(bytes);
+  shrink_cache_to(max_cached_bytes - capacity_of(size_class));
+  Bin& bin = cache().bins[size_class];
+  const std::scoped_lock lock(bin.mutex);
+  *static_cast<void**>(block) = bin.first;
+  bin.first = block;
+  cache().bytes += capacity_of(size_class);
+}
+
+std::int64_t cached_host_bytes() { return cache().bytes; }
+
+void release_cached_host_memory() { shrink_cache_to(0); }
+
+}  // namespace fusewright::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+// Host memory for tensors. Large blocks are kept when freed, because the page faults of fresh
+// memory cost more than the kernel that fills it.
+
+#include <cstdint>
+
+namespace fusewright::detail {
+
+inline constexpr std::int64_t max_cached_bytes = std::int64_t{1} << 30;
+
+/// Aligned to a cache line. Throws if there is no memory.
+void* allocate_host(std::int64_t bytes);
+/// `bytes` is what was asked for.
+void free_host(void* block, std::int64_t bytes);
+
+std::int64_t cached_host_bytes();
+void release_cached_host_memory();
+
+}  // namespace fusewright::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <fusewright/device.h>
+#include <fusewright/options.h>
+
+#include <memory>
+#include <string>
+
+#include "fuser/schedule.h"
+
+namespace fusewright::detail {
+
+struct Launch {
+  int phase = 0;
+  std::int64_t tasks = 0;
+  /// How many threads are worth waking, on a CPU.
+  int threads = 1;
+};
+
+/// A kernel that has been compiled and loaded.
+class LoadedKernel {
+ public:
+  virtual ~LoadedKernel() = default;
+  virtual void launch(const Launch& launch, void* const* buffers,
+                      const std::int64_t* sizes) const = 0;
+};
+
+/// What the runtime needs of a device.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual void* allocate(std::int64_t bytes) const = 0;
+  virtual void deallocate(void* block, std::int64_t bytes) const = 0;
+  virtual Target target(const JitOptions& options) const = 0;
+  /// Tells apart all the options that change the code of one kernel.
+  virtual std::string code_key(const JitOptions& options) const = 0;
+  virtual std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
+                                                   const JitOptions& options) const = 0;
+};
+
+const Backend& cpu_backend();
+const Backend& backend_of(Device device);
+
+/// Why `Device::cuda` throws.
+std::string why_no_cuda();
+
+}  // namespace fusewright::detail

@@ -1,0 +1,59 @@
+#include <omp.h>
+
+#include "codegen/cpu/compiler.h"
+#include "graph/float_mode.h"
+#include "runtime/allocator.h"
+#include "runtime/backend.h"
+
+namespace fusewright::detail {
+namespace {
+
+class CpuKernel final : public LoadedKernel {
+ public:
+  explicit CpuKernel(cpu::Code code) : code_(std::move(code)) {}
+
+  void launch(const Launch& launch, void* const* buffers,
+              const std::int64_t* sizes) const override {
+    const auto run_share = [&](std::int64_t thread, std::int64_t threads) {
+      const DefaultFloatMode mode;
+      code_.phases[launch.phase](buffers, sizes, launch.tasks * thread / threads,
+                                 launch.tasks * (thread + 1) / threads);
+    };
+    if (launch.threads == 1) return run_share(0, 1);
+#pragma omp parallel num_threads(launch.threads)
+    run_share(omp_get_thread_num(), omp_get_num_threads());
+  }
+
+ private:
+  cpu::Code code_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  void* allocate(std::int64_t bytes) const override { return allocate_host(bytes); }
+
+  void deallocate(void* block, std::int64_t bytes) const override { free_host(block, bytes); }
+
+  Target target(const JitOptions& options) const override {
+    return {.vector_bits = cpu::cpu_named(options.cpu).vector_bits};
+  }
+
+  std::string code_key(const JitOptions& options) const override {
+    const cpu::Cpu& chosen = cpu::cpu_named(options.cpu);
+    return chosen.name + " " + chosen.features;
+  }
+
+  std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
+                                           const JitOptions& options) const override {
+    return std::make_shared<CpuKernel>(cpu::compile(kernel, cpu::cpu_named(options.cpu)));
+  }
+};
+
+}  // namespace
+
+const Backend& cpu_backend() {
+  static const auto* const backend = new CpuBackend;
+  return *backend;
+}
+
+}  // namespace fusewright::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <fusewright/detail/compiled.h>
+
+#include <memory>
+#include <span>
+
+#include "fuser/plan.h"
+
+namespace fusewright::detail {
+
+/// A graph that is ready to run at fixed sizes. It may run on several threads at once.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  /// The outputs are contiguous, and overlap nothing.
+  virtual void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const = 0;
+};
+
+/// Compiles a plan's kernels. `sizes` gives each of its named sizes a value.
+std::unique_ptr<Executable> load_plan(const Plan& plan, const SizeBindings& sizes, Device device,
+                                      const JitOptions& options);
+
+/// Evaluates a graph node by node on the host, sharing no code with the fuser or the emitters.
+std::unique_ptr<Executable> make_interpreter(Graph graph);
+
+inline constexpr std::int64_t arena_alignment = 256;
+
+}  // namespace fusewright::detail

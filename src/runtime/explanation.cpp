@@ -1,0 +1,81 @@
+// Prints an `Explanation`, for people and as JSON.
+
+#include <fmt/format.h>
+#include <fusewright/inspect.h>
+
+#include <nlohmann/json.hpp>
+#include <ostream>
+
+namespace fusewright {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string listed(const std::vector<std::string>& items) {
+  constexpr std::size_t most = 40;
+  if (items.size() <= most)
+    return items.empty() ? "nothing" : fmt::format("{}", fmt::join(items, ", "));
+  return fmt::format("{} and {} more", fmt::join(items.begin(), items.begin() + most, ", "),
+                     items.size() - most);
+}
+
+}  // namespace
+
+std::string Explanation::str() const {
+  std::string text = fmt::format("{} kernel{}, {} bytes of temporary memory\n", kernels.size(),
+                                 kernels.size() == 1 ? "" : "s", temporary_bytes);
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = kernels[i];
+    text += fmt::format("\nkernel {}: {}\n  fuses   {}\n", i, kernel.name, listed(kernel.ops));
+    if (!kernel.labels.empty()) text += fmt::format("  from    {}\n", listed(kernel.labels));
+    text += fmt::format("  reads   {} ({} bytes)\n", listed(kernel.inputs), kernel.bytes_read);
+    text += fmt::format("  writes  {} ({} bytes)\n", listed(kernel.outputs), kernel.bytes_written);
+    for (const Phase& phase : kernel.phases) {
+      text += fmt::format("  phase   [{}] in parallel", fmt::join(phase.outer, ", "));
+      text += phase.inner.empty() ? "\n"
+                                  : fmt::format(", reducing [{}]\n", fmt::join(phase.inner, ", "));
+    }
+  }
+  if (!not_fused.empty()) text += "\nnot fused:\n";
+  for (const Refusal& refusal : not_fused)
+    text += fmt::format("  kernels {} and {}: {}\n", refusal.first, refusal.second, refusal.reason);
+  std::vector<std::string> kept;
+  kept.reserve(saved.size());
+  for (const Saved& tensor : saved)
+    kept.push_back(fmt::format("{} ({} bytes)", tensor.name, tensor.bytes));
+  return text + fmt::format("\nsaved for backward by vjp: {}\n", listed(kept));
+}
+
+std::string Explanation::json() const {
+  Json root{{"kernels", Json::array()},
+            {"library_calls", library_calls},
+            {"temporary_bytes", temporary_bytes},
+            {"not_fused", Json::array()},
+            {"saved", Json::array()}};
+  for (const Kernel& kernel : kernels) {
+    Json phases = Json::array();
+    for (const Phase& phase : kernel.phases)
+      phases.push_back({{"outer", phase.outer}, {"inner", phase.inner}});
+    root["kernels"].push_back({{"name", kernel.name},
+                               {"ops", kernel.ops},
+                               {"bytes_read", kernel.bytes_read},
+                               {"bytes_written", kernel.bytes_written},
+                               {"inputs", kernel.inputs},
+                               {"outputs", kernel.outputs},
+                               {"labels", kernel.labels},
+                               {"phases", phases}});
+  }
+  for (const Refusal& refusal : not_fused)
+    root["not_fused"].push_back(
+        {{"first", refusal.first}, {"second", refusal.second}, {"reason", refusal.reason}});
+  for (const Saved& tensor : saved)
+    root["saved"].push_back({{"name", tensor.name}, {"bytes", tensor.bytes}});
+  // A label holds a file's name, which need not be UTF-8.
+  return root.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
+  return stream << explanation.str();
+}
+
+}  // namespace fusewright

@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "graph/fail.h"
+#include "graph/float_mode.h"
+#include "runtime/tensor_data.h"
+
+namespace fusewright {
+
+using namespace detail;
+
+namespace {
+
+Sizes row_major(const Sizes& shape) {
+  Sizes strides(shape.size());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::int64_t{1},
+                      std::multiplies());
+  return strides;
+}
+
+TensorData borrowed(const void* pointer, DType dtype, const Sizes& shape, const Sizes& strides,
+                    Device device) {
+  check_shape("borrow", to_shape(shape));
+  if (!strides.empty() && strides.size() != shape.size())
+    fail("borrow: {} strides were given for {} axes", strides.size(), shape.size());
+  if (pointer == nullptr && element_count(to_shape(shape)) != 0)
+    fail("borrow: the pointer is null");
+  return {std::make_shared<Storage>(),
+          static_cast<std::byte*>(const_cast<void*>(pointer)),
+          dtype,
+          shape,
+          strides.empty() ? row_major(shape) : strides,
+          device};
+}
+
+/// The first byte that a tensor touches, and the one past its last.
+std::pair<const std::byte*, const std::byte*> extent_of(const TensorData& tensor) {
+  std::int64_t low = 0;
+  std::int64_t high = 1;
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    (tensor.strides[axis] < 0 ? low : high) += (tensor.shape[axis] - 1) * tensor.strides[axis];
+  }
+  return {tensor.data + low * size_of(tensor.dtype), tensor.data + high * size_of(tensor.dtype)};
+}
+
+/// Copies between tensors that do not overlap, at least one of which is contiguous.
+void copy_elements(const Tensor& target, const Tensor& source) {
+  if (source.size() == 0) return;
+  auto* to = static_cast<std::byte*>(target.mutable_data());
+  const auto* from = static_cast<const std::byte*>(source.data());
+  const DType to_dtype = target.dtype();
+  const DType from_dtype = source.dtype();
+  const bool gathers = target.is_contiguous();
+  if (to_dtype == from_dtype && gathers && source.is_contiguous()) {
+    std::memcpy(to, from, source.nbytes());
+    return;
+  }
+  const DefaultFloatMode mode;
+  const std::int64_t to_size = size_of(to_dtype);
+  const std::int64_t from_size = size_of(from_dtype);
+  std::int64_t next = 0;
+  for_each_offset(
+      source.shape(), gathers ? source.strides() : target.strides(), 0, [&](std::int64_t offset) {
+        std::byte* written = to + (gathers ? next : offset) * to_size;
+        const std::byte* read = from + (gathers ? offset : next) * from_size;
+        if (to_dtype == from_dtype) {
+          std::memcpy(written, read, to_size);
+        } else {
+          store_scalar(written, convert(load_scalar(read, from_dtype), from_dtype, to_dtype),
+                       to_dtype);
+        }
+        ++next;
+      });
+}
+
+Tensor copy_as(const Tensor& source, DType dtype, Device device) {
+  Tensor result = allocate_tensor(source.shape(), dtype, device);
+  copy_elements(result, source);
+  return result;
+}
+
+}  // namespace
+
+const TensorData& TensorData::of(const Tensor& tensor) {
+  if (!tensor.defined()) fail("a Tensor is used before anything was assigned to it");
+  return *tensor.data_;
+}
+
+Tensor TensorData::make(TensorData data) {
+  Tensor tensor;
+  tensor.data_ = std::make_shared<const TensorData>(std::move(data));
+  return tensor;
+}
+
+Tensor detail::allocate_tensor(const Sizes& shape, DType dtype, Device device) {
+  auto storage = std::make_shared<Storage>();
+  std::byte* data = storage->owned
+                        .emplace(device, std::accumulate(shape.begin(), shape.end(), size_of(dtype),
+                                                         std::multiplies()))
+                        .data();
+  return TensorData::make({std::move(storage), data, dtype, shape, row_major(shape), device});
+}
+
+bool detail::may_overlap(const Tensor& a, const Tensor& b) {
+  if (a.size() == 0 || b.size() == 0) return false;
+  const auto [a_begin, a_end] = extent_of(TensorData::of(a));
+  const auto [b_begin, b_end] = extent_of(TensorData::of(b));
+  return std::less()(a_begin, b_end) && std::less()(b_begin, a_end);
+}
+
+bool detail::may_overlap_itself(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return false;
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  axes.reserve(tensor.ndim());
+  for (int axis = 0; axis < tensor.ndim(); ++axis)
+    axes.emplace_back(std::abs(tensor.strides()[axis]), tensor.shape()[axis]);
+  std::ranges::sort(axes);
+  std::int64_t reach = 0;
+  for (const auto& [stride, size] : axes) {
+    if (size > 1 && stride <= reach) return true;
+    reach += (size - 1) * stride;
+  }
+  return false;
+}
+
+Tensor Tensor::empty(const Sizes& shape, DType dtype, Device device) {
+  check_shape("Tensor", to_shape(shape));
+  return allocate_tensor(shape, dtype, device);
+}
+
+Tensor Tensor::empty_for(std::size_t count, const Sizes& shape, DType dtype) {
+  const Shape dims = to_shape(shape);
+  check_shape("Tensor::from", dims);
+  if (element_count(dims) != count)
+    fail("Tensor::from: {} values do not fill the shape {}", count, shape_string(dims));
+  return allocate_tensor(shape, dtype, Device::cpu());
+}
+
+Tensor Tensor::filled(const Sizes& shape, TypedScalar value, DType dtype, Device device) {
+  const DefaultFloatMode mode;
+  const Tensor tensor = empty(shape, dtype);
+  auto* bytes = static_cast<std::byte*>(tensor.mutable_data());
+  const std::int64_t total = tensor.nbytes();
+  if (total > 0) store_scalar(bytes, convert(value.value, value.dtype, dtype), dtype);
+  for (std::int64_t done = size_of(dtype); done < total; done *= 2)
+    std::memcpy(bytes + done, bytes, std::min(done, total - done));
+  return tensor.to(device);
+}
+
+Tensor Tensor::borrow(void* pointer, DType dtype, const Sizes& shape, const Sizes& strides,
+                      Device device) {
+  return TensorData::make(borrowed(pointer, dtype, shape, strides, device));
+}
+
+Tensor Tensor::borrow(const void* pointer, DType dtype, const Sizes& shape, const Sizes& strides,
+                      Device device) {
+  TensorData data = borrowed(pointer, dtype, shape, strides, device);
+  data.writable = false;
+  return TensorData::make(std::move(data));
+}
+
+DType Tensor::dtype() const { return TensorData::of(*this).dtype; }
+const Sizes& Tensor::shape() const { return TensorData::of(*this).shape; }
+const Sizes& Tensor::strides() const { return TensorData::of(*this).strides; }
+Device Tensor::device() const { return TensorData::of(*this).device; }
+bool Tensor::is_writable() const { return TensorData::of(*this).writable; }
+const void* Tensor::data() const { return TensorData::of(*this).data; }
+
+std::int64_t Tensor::size() const {
+  return std::accumulate(shape().begin(), shape().end(), std::int64_t{1}, std::multiplies());
+}
+
+bool Tensor::is_contiguous() const {
+  std::int64_t expected = 1;
+  for (int axis = ndim() - 1; axis >= 0; --axis) {
+    if (shape()[axis] != 1 && strides()[axis] != expected) return size() == 0;
+    expected *= shape()[axis];
+  }
+  return true;
+}
+
+void* Tensor::mutable_data() const {
+  if (!is_writable()) fail("cannot write to a tensor that was borrowed through a const pointer");
+  data_->storage->version.fetch_add(1, std::memory_order_relaxed);
+  return data_->data;
+}
+
+Tensor Tensor::to(Device device) const {
+  return device == this->device() ? *this : copy_as(*this, dtype(), device);
+}
+Tensor Tensor::to(DType dtype) const {
+  return dtype == this->dtype() ? *this : copy_as(*this, dtype, device());
+}
+Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
+Tensor Tensor::clone() const { return copy_as(*this, dtype(), device()); }
+
+void Tensor::copy_from(const Tensor& source) const {
+  if (source.shape() != shape())
+    fail("copy_from: cannot copy {} into {}", type_of(source), type_of(*this));
+  if (may_overlap_itself(*this)) fail("copy_from: the target's elements overlap each other");
+  copy_elements(*this, may_overlap(*this, source) ? source.clone() : source.contiguous());
+}
+
+void Tensor::require_dtype(DType wanted) const {
+  if (dtype() != wanted)
+    fail("cannot view {} as {}; convert it with to() or to_vector()", type_of(*this),
+         name_of(wanted));
+}
+
+void Tensor::require_one_element() const {
+  if (size() != 1)
+    fail("item: {} does not have exactly one element; use to_vector()", type_of(*this));
+}
+
+}  // namespace fusewright

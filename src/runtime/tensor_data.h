@@ -1,0 +1,75 @@
+#pragma once
+
+#include <fusewright/dim.h>
+#include <fusewright/tensor.h>
+
+#include <atomic>
+#include <cstddef>
+#include <optional>
+
+#include "runtime/backend.h"
+
+namespace fusewright::detail {
+
+/// A block of device memory, which is freed with it.
+class Allocation {
+ public:
+  Allocation(Device device, std::int64_t bytes)
+      : backend_(backend_of(device)), bytes_(bytes), block_(backend_.allocate(bytes)) {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() { backend_.deallocate(block_, bytes_); }
+
+  std::byte* data() const { return static_cast<std::byte*>(block_); }
+
+ private:
+  const Backend& backend_;
+  std::int64_t bytes_;
+  void* block_;
+};
+
+struct Storage {
+  /// Nothing if the memory is borrowed.
+  std::optional<Allocation> owned;
+  /// Counts the writes that went through a `Tensor`.
+  std::atomic<std::uint64_t> version{0};
+};
+
+struct TensorData {
+  std::shared_ptr<Storage> storage;
+  /// The element at index zero.
+  std::byte* data = nullptr;
+  DType dtype = f32;
+  Sizes shape;
+  Sizes strides;
+  Device device = Device::cpu();
+  bool writable = true;
+
+  /// Throws if the tensor is undefined.
+  static const TensorData& of(const Tensor& tensor);
+  static Tensor make(TensorData data);
+};
+
+inline Shape to_shape(const Sizes& sizes) { return {sizes.begin(), sizes.end()}; }
+inline std::string type_of(const Tensor& tensor) {
+  return type_string(tensor.dtype(), to_shape(tensor.shape()));
+}
+
+/// `shape` must be valid already.
+Tensor allocate_tensor(const Sizes& shape, DType dtype, Device device);
+
+/// Whether the address ranges that two tensors span have a byte in common.
+bool may_overlap(const Tensor& a, const Tensor& b);
+/// False only if no two of its elements are at one address.
+bool may_overlap_itself(const Tensor& tensor);
+
+/// Calls `visit` with the offset of each element, in row-major order.
+template <typename Visit>
+void for_each_offset(const Sizes& shape, const Sizes& strides, std::int64_t first, Visit&& visit,
+                     std::size_t axis = 0) {
+  if (axis == shape.size()) return visit(first);
+  for (std::int64_t i = 0; i < shape[axis]; ++i)
+    for_each_offset(shape, strides, first + i * strides[axis], visit, axis + 1);
+}
+
+}  // namespace fusewright::detail

@@ -1,0 +1,37 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+add_library(test_support STATIC support/engines.cpp)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_support PUBLIC
+  SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" COMMAND_PATH="$<TARGET_FILE:fusewright_command>")
+# The time goes into compiling tests, not into running them.
+target_compile_options(test_support PUBLIC -O0)
+target_link_libraries(test_support PUBLIC
+  fusewright fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
+
+# One program for each folder. A suite whose name starts with Long belongs to `make test-long`.
+foreach(folder graph autodiff ops fuser codegen runtime io tools)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE test_support)
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1 --gtest_filter=-*Long*.*)
+endforeach()
+add_dependencies(test_tools fusewright_command)
+set_source_files_properties(codegen/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_link_libraries(test_codegen PRIVATE OpenMP::OpenMP_CXX)
+
+foreach(folder fuser codegen runtime)
+  add_test(NAME ${folder}_long COMMAND test_${folder} --gtest_filter=*Long*.*)
+  set_tests_properties(${folder}_long PROPERTIES LABELS long TIMEOUT 36000)
+endforeach()
+
+add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo.sh $<TARGET_FILE:fusewright_command>)
+set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION
+  "1 kernel, 0 bytes.*__global__.*NVRTC.*grad_x: f32.3. .0.1, 1.0, 12.0.*unfused.*times as fast")
+add_test(NAME installed_package
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+
+# Tests run side by side, so idle threads must sleep and not spin.
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -1,0 +1,156 @@
+#include "support/engines.h"
+
+namespace fusewright::tests {
+namespace {
+
+ON_EVERY_ENGINE(Gradient);
+
+NamedTensors power_edges(DType dtype) {
+  return {{"x", tensor({0, 0, 0, 0, 0, 3, -2}, dtype)},
+          {"e", tensor({0, 1, 2, 0.5, -1, 0, 3}, dtype)}};
+}
+
+TEST_P(Gradient, OfPowByItsBase) {
+  for (const DType dtype : {f16, f32, f64}) {
+    EXPECT_THAT(evaluate("grad(pow(x, e), x)", power_edges(dtype)),
+                has_values({0, 1, 0, inf, -inf, 0, 12}));
+  }
+}
+
+TEST_P(Gradient, OfPowByItsExponent) {
+  for (const DType dtype : {f32, f64}) {
+    EXPECT_THAT(evaluate("grad(pow(x, e), e)", power_edges(dtype)),
+                is_near({0, 0, 0, 0, -inf, 1.0986123, nan}));
+  }
+}
+
+TEST_P(Gradient, OfPowIsTheSameForAConstantANumberAndATensor) {
+  const Tensor x = tensor({0, 1, 2, -2, inf});
+  const auto by_argument = jit(grad([](Value base, Value e) { return pow(base, e); }));
+  for (const double e : {0.0, 1.0, 2.0, 3.0, 0.5, -1.0}) {
+    const std::vector<double> expected = by_argument(x, Tensor::full({5}, e)).to_vector<double>();
+    EXPECT_THAT(by_argument(x, e), is_near(expected)) << e;
+    EXPECT_THAT(jit(grad([e](Value base) { return pow(base, e); }))(x), is_near(expected)) << e;
+  }
+  EXPECT_THAT(by_argument(x, 0.0), is_near({0, 0, 0, 0, 0}));
+}
+
+TEST_P(Gradient, OfPowHasAMixedSecondDerivativeAtExponentZero) {
+  EXPECT_THAT(evaluate("grad(grad(pow(x, e), x), e)", {{"x", tensor({2})}, {"e", tensor({0})}}),
+              is_near({0.5}));
+}
+
+TEST_P(Gradient, OfPowWithATinyExponent) {
+  EXPECT_THAT(evaluate("grad(pow(x, 0.01), x)", {{"x", tensor({0, 1, 2, 9})}}),
+              is_near({inf, 0.01, 0.005034778, 0.001135795}));
+  EXPECT_THAT(evaluate("grad(pow(x, 0.00001), x)", {{"x", tensor({0, 1, 2})}}),
+              is_near({inf, 0.00001, 0.000005000035}));
+}
+
+TEST_P(Gradient, OfAnUntakenBranchIsExactlyZero) {
+  const NamedTensors inputs{{"x", tensor({-1, 0, 4})}};
+  EXPECT_THAT(evaluate("grad(where(x > 1, sqrt(x), 3 * x), x)", inputs), has_values({3, 3, 0.25}));
+  EXPECT_THAT(evaluate("grad(grad(where(x > 1, sqrt(x), 3 * x), x), x)", inputs),
+              is_near({0, 0, -0.03125}));
+}
+
+TEST_P(Gradient, StaysMaskedThroughChainsNestingSumsAndComposites) {
+  const NamedTensors inputs{{"x", tensor({-1, 0, 4})}};
+  EXPECT_THAT(evaluate("grad(where(x > 1, exp(2 * log(cast(x, f64))), 0), x)", inputs),
+              is_near({0, 0, 8}));
+  EXPECT_THAT(evaluate("grad(where(x >= 0, where(x != 0, sqrt(x), 1), 2), x)", inputs),
+              has_values({0, 0, 0.25}));
+  EXPECT_THAT(evaluate("r = sqrt(x); grad(where(x > 1, r, 0) + where(x > 2, 2 * r, 0), x)", inputs),
+              has_values({0, 0, 0.75}));
+  EXPECT_THAT(evaluate("grad(where(x > 1, silu(rsqrt(x)), 0), x)", inputs),
+              is_near({0, 0, -0.04624757}));
+}
+
+TEST_P(Gradient, StaysMaskedThroughABroadcast) {
+  const NamedTensors inputs{{"x", tensor({0, 4})},
+                            {"keep", tensor({0, 1, 0, 1, 0, 0}, {3, 2}, bool_)}};
+  EXPECT_THAT(evaluate("grad(where(keep, sqrt(x), 0), x)", inputs), has_values({0, 0.5}));
+}
+
+TEST_P(Gradient, OfTanhAndSigmoidVanishesFarOut) {
+  EXPECT_THAT(evaluate("tanh(x)", {{"x", tensor({60, -60})}}), has_values({1, -1}));
+  EXPECT_THAT(evaluate("grad(tanh(x), x)", {{"x", tensor({60, -60})}}), has_values({0, 0}));
+  EXPECT_THAT(evaluate("grad(sigmoid(x), x)", {{"x", tensor({-120, 0, 120})}}),
+              has_values({0, 0.25, 0}));
+}
+
+TEST_P(Gradient, IsSharedAtATie) {
+  const NamedTensors inputs{{"a", tensor({1, 2, 3})}, {"b", tensor({2, 2, 2})}};
+  EXPECT_THAT(evaluate("grad(maximum(a, b), a)", inputs), has_values({0, 0.5, 1}));
+  EXPECT_THAT(evaluate("grad(maximum(a, b), b)", inputs), has_values({1, 0.5, 0}));
+  EXPECT_THAT(evaluate("grad(minimum(a, b), a)", inputs), has_values({1, 0.5, 0}));
+}
+
+TEST_P(Gradient, AtKinks) {
+  const NamedTensors inputs{{"x", tensor({-1, 0, 1, 2})}};
+  EXPECT_THAT(evaluate("grad(relu(x), x)", inputs), has_values({0, 0, 1, 1}));
+  EXPECT_THAT(evaluate("grad(abs(x), x)", inputs), has_values({-1, 0, 1, 1}));
+  EXPECT_THAT(evaluate("grad(clip(x, 0, 1), x)", inputs), has_values({0, 1, 1, 0}));
+}
+
+TEST_P(Gradient, OfLogSumExpIgnoresMinusInfinity) {
+  EXPECT_THAT(evaluate("grad(logaddexp(x[0], x[1]), x)", {{"x", tensor({-inf, 4})}}),
+              is_near({0, 1}));
+}
+
+TEST_P(Gradient, OfAnUnusedInputIsZeros) {
+  EXPECT_THAT(evaluate("grad(x * 2, y)", {{"x", tensor({1})}, {"y", tensor({1, 2}, f16)}}),
+              is_identical_to(tensor({0, 0}, f16)));
+}
+
+TEST_P(Gradient, ReachesAnyOrder) {
+  const auto fourth = jit(grad(grad(grad(grad([](Value x) { return sin(2 * x); })))));
+  EXPECT_THAT(fourth(tensor({0.25}, f64)), is_near({7.670808617667248}, 1e-14));
+}
+
+TEST(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
+  int checked = 0;
+  for (const Operation& operation : operations()) {
+    const auto arity = std::ranges::count_if(operation.parameters, &Parameter::is_value);
+    const auto is_required = [](const Parameter& parameter) {
+      return !parameter.is_value && !parameter.default_value;
+    };
+    if (operation.name == "stop_gradient" || operation.name.starts_with("bitwise") ||
+        operation.name == "invert" || std::ranges::any_of(operation.parameters, is_required))
+      continue;
+    const bool positive = operation.name.starts_with("log") || operation.name.ends_with("sqrt") ||
+                          operation.name.starts_with("pow");
+    const double shift = operation.name.ends_with("cosh") ? 2 : 0;
+    std::vector<Tensor> point;
+    point.reserve(arity);
+    for (unsigned i = 0; i < arity; ++i)
+      point.push_back(random_tensor({6}, f64, shift + (positive ? 0.1 : -0.9), shift + 0.9, i + 3));
+    const auto with_gradients = [&](const std::vector<Value>& inputs) {
+      const Value y = cast(fusewright::apply(operation.name, inputs), f64);
+      std::vector<Value> results = gradients(y * y, inputs);
+      results.push_back(y);
+      return results;
+    };
+    const GradcheckResult result = gradcheck(with_gradients, point);
+    EXPECT_TRUE(result) << operation.name << ": " << result.message;
+    ++checked;
+  }
+  EXPECT_GT(checked, 90);
+}
+
+TEST(Gradients, OfViewsAndReductionsMatchFiniteDifferencesToSecondOrder) {
+  for (const std::string expression :
+       {"x[1:, ::-2] * x[:2, 1:4]", "x[..., None] * x[0]", "mean(x * x, 0)",
+        "x / sum(x * x, -1, keepdims=True)", "x[2:1]"}) {
+    const NamedTensors inputs{{"x", random_tensor({3, 5}, f64)}};
+    for (const std::string& order : {expression, "grad(sin(" + expression + "), x)"}) {
+      const Program program = program_for(order, inputs);
+      const GradcheckResult result =
+          gradcheck([&](Value x) { return program({x}); }, {inputs.at("x")});
+      EXPECT_TRUE(result) << order << ": " << result.message;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fusewright::tests

@@ -1,0 +1,94 @@
+#include "codegen/primitives.h"
+
+#include "support/engines.h"
+
+namespace fusewright::tests {
+namespace {
+
+class CpuPrimitives : public EngineTest {
+ protected:
+  /// Runs every primitive on every pair of edge values.
+  template <typename Expect>
+  void compare_with_reference(DType dtype, bool exact, Expect expect) const {
+    std::vector<std::string> names;
+    const auto f = [&](Value a, Value b) {
+      std::vector<Value> values;
+      names.clear();
+      for (const auto& [name, value] : every_primitive(a, b, exact)) {
+        names.push_back(name);
+        values.push_back(value);
+      }
+      return values;
+    };
+    const Tensor edges = edge_values(dtype);
+    const Sizes shape{edges.size(), edges.size()};
+    const Tensor a = Tensor::borrow(edges.data(), dtype, shape, {1, 0}).clone();
+    const Tensor b = Tensor::borrow(edges.data(), dtype, shape, {0, 1}).clone();
+    const std::vector<Tensor> expected = fusewright::jit(f, {.reference = true})(a, b);
+    const std::vector<Tensor> actual = jit(f)(a, b);
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      EXPECT_THAT(actual[i], expect(expected[i])) << names[i] << " of " << dtype;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, CpuPrimitives, ::testing::ValuesIn(vector_widths()),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(CpuPrimitives, ThatAreExactMatchTheReferenceBitForBit) {
+  for (const DType dtype : all_dtypes) compare_with_reference(dtype, true, is_identical_to);
+}
+
+TEST_P(CpuPrimitives, ThatRoundHaveTheSpecialCasesOfC) {
+  const std::map<DType, std::pair<double, double>> tolerances{{f16, {0x1p-10, 0x1p-24}},
+                                                              {bf16, {0x1p-7, 0x1p-133}},
+                                                              {f32, {0x1p-21, 0x1p-148}},
+                                                              {f64, {0x1p-50, 0x1p-1073}}};
+  for (const auto& entry : tolerances) {
+    compare_with_reference(entry.first, false, [&](const Tensor& expected) {
+      return is_near(expected, entry.second.first, entry.second.second);
+    });
+  }
+}
+
+TEST_P(CpuPrimitives, KeepTheSignOfZero) {
+  for (const std::string name : {"sin", "tanh", "erf", "sqrt", "expm1", "log1p", "asin", "sinh"}) {
+    EXPECT_THAT(evaluate(name + "(x)", {{"x", tensor({-0.0, 0})}}), has_values({-0.0, 0})) << name;
+  }
+  EXPECT_THAT(evaluate("pow(x, e)",
+                       {{"x", tensor({-0.0, -0.0, -inf, -0.0})}, {"e", tensor({3, -3, -3, 0.5})}}),
+              has_values({-0.0, -inf, -0.0, 0}));
+}
+
+TEST_P(CpuPrimitives, ConvertEveryHalfPrecisionValue) {
+  std::vector<std::uint16_t> bits(1 << 16);
+  for (std::size_t i = 0; i < bits.size(); ++i) bits[i] = i;
+  for (const DType dtype : {f16, bf16}) {
+    const Tensor x = Tensor::borrow(bits.data(), dtype, {1 << 16});
+    const auto f = [](Value v) { return std::vector{cast(v, f32), v * 1.5, v * 0.3}; };
+    const std::vector<Tensor> expected = fusewright::jit(f, {.reference = true})(x);
+    EXPECT_THAT(jit(f)(x), ElementsAre(is_identical_to(expected[0]), is_identical_to(expected[1]),
+                                       is_identical_to(expected[2])));
+  }
+}
+
+TEST_P(CpuPrimitives, GiveALaneTheSameBitsWhateverItsNeighboursAre) {
+  for (const DType dtype : {f32, f64}) {
+    const Tensor ordinary = random_tensor({512, 2}, dtype, 0.01, 90);
+    const Tensor mixed =
+        evaluate("where(column, x, -1e30)", {{"x", ordinary}, {"column", tensor({1, 0}, bool_)}});
+    const auto f = jit([](Value x) { return pow(x, x * 0.1) + 1e6 * (log(x) + sin(x) + cos(x)); });
+    const auto first_column = [&](const Tensor& x) { return evaluate("y[:, 0]", {{"y", f(x)}}); };
+    EXPECT_THAT(first_column(mixed), is_identical_to(first_column(ordinary)));
+  }
+}
+
+TEST(CpuCode, HasExplicitVectorsAndInlinedMaths) {
+  const std::string ir =
+      parse_expression("pow(x, e) + exp(x) + tanh(x) + erf(x) + log(x)").dump(Emit::llvm);
+  EXPECT_THAT(ir, HasSubstr("<" + std::to_string(info().vector_bits / 32) + " x float>"));
+  EXPECT_THAT(ir, ::testing::Not(HasSubstr("Sleef")));
+  EXPECT_THAT(error_of([] { parse_expression("x").dump({Emit::assembly, "z80"}); }),
+              HasSubstr("unknown CPU 'z80'"));
+}
+
+}  // namespace
+}  // namespace fusewright::tests

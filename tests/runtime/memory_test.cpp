@@ -1,0 +1,185 @@
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "runtime/allocator.h"
+#include "runtime/backend.h"
+#include "runtime/executable.h"
+#include "support/engines.h"
+
+namespace fusewright::tests {
+namespace {
+
+ON_EVERY_ENGINE(Memory);
+
+Value formula(const Value& a, const Value& b) {
+  return a * 2 + b - sum(a, -1, keepdims) + sum(b, 0);
+}
+
+TEST_P(Memory, AcceptsAnyStrides) {
+  const Tensor storage = random_tensor({8000}, i32, -50, 50).to(f32);
+  const float* middle = storage.data<float>() + 4001;
+  const auto f = jit(formula);
+  for (const Sizes& strides :
+       std::vector<Sizes>{{37, 1}, {1, 19}, {-37, -1}, {0, 1}, {1, 0}, {0, 0}, {120, 3}}) {
+    const Tensor view = Tensor::borrow(middle, {19, 37}, strides);
+    EXPECT_THAT(f(view, view), is_identical_to(fusewright::jit(formula, {.reference = true})(
+                                   view.clone(), view.clone())));
+  }
+}
+
+TEST_P(Memory, AcceptsAPointerThatIsNotAlignedToItsElements) {
+  const Tensor x = random_tensor({2, 50}, i32, -9, 9).to(f64);
+  std::vector<char> bytes(x.nbytes() + 1);
+  std::memcpy(bytes.data() + 1, x.data(), x.nbytes());
+  EXPECT_THAT(jit(formula)(Tensor::borrow(bytes.data() + 1, f64, x.shape()), x),
+              is_identical_to(jit(formula)(x, x)));
+}
+
+TEST_P(Memory, TouchesNothingPastTheEnd) {
+  constexpr std::size_t page = 65536;
+  auto* pages =
+      static_cast<char*>(mmap(nullptr, 4 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages, page, PROT_READ | PROT_WRITE);
+  mprotect(pages + 2 * page, page, PROT_READ | PROT_WRITE);
+  const auto f = jit([](Value x) { return x + x; });
+  for (const DType dtype : {u8, f16, f32, f64}) {
+    for (const std::int64_t length : {1, 7, 67}) {
+      const Tensor input = Tensor::borrow(pages + page - length * size_of(dtype), dtype, {length});
+      const Tensor output =
+          Tensor::borrow(pages + 3 * page - length * size_of(dtype), dtype, {length});
+      input.copy_from(Tensor::full({length}, 3));
+      f.into({output}, input);
+      EXPECT_THAT(output, is_identical_to(Tensor::full({length}, 6, dtype)));
+    }
+  }
+  munmap(pages, 4 * page);
+}
+
+TEST_P(Memory, HandlesNoElementsNoAxesAndManyRows) {
+  const auto f = jit([](Value x) { return x * 2 + 1; });
+  for (const Sizes& shape : std::vector<Sizes>{{0}, {3, 0, 2}, {}, {1, 1, 1}}) {
+    EXPECT_THAT(f(Tensor::full(shape, 2)), is_identical_to(Tensor::full(shape, 5)));
+  }
+  EXPECT_THAT(
+      evaluate("sum(x + b, 1)", {{"x", Tensor::full({70'000, 3}, 1)}, {"b", tensor({1, 2, 3})}}),
+      is_identical_to(Tensor::full({70'000}, 9)));
+}
+
+TEST_P(Memory, NeverSharesAnOutput) {
+  const Tensor x = tensor({1, 2});
+  const auto f =
+      jit([](Value v) { return std::vector{v, v * 1, v + 1, v + 1, expand_dims(v + 1, 0)}; });
+  std::set<const void*> addresses{x.data()};
+  const std::vector<std::vector<Tensor>> calls{f(x), f(x)};
+  for (const std::vector<Tensor>& outputs : calls) {
+    for (const Tensor& output : outputs) EXPECT_TRUE(addresses.insert(output.data()).second);
+    EXPECT_THAT(outputs, ElementsAre(has_values({1, 2}), has_values({1, 2}), has_values({2, 3}),
+                                     has_values({2, 3}), has_values({2, 3})));
+  }
+}
+
+TEST_P(Memory, WritesIntoOutputsThatAreStridedOrOverlapAnInput) {
+  std::vector<float> values{1, 2, 3, 4};
+  const auto f = jit([](Value x) { return x * 10; });
+  f.into({Tensor::borrow(values.data() + 1, {3})}, Tensor::borrow(values.data(), {3}));
+  EXPECT_THAT(values, ElementsAre(1, 10, 20, 30));
+  f.into({Tensor::borrow(values.data() + 3, {2}, {-2})}, tensor({5, 6}));
+  EXPECT_THAT(values, ElementsAre(1, 60, 20, 50));
+}
+
+TEST(Streaming, LargeOutputsAreRightAtAnyAlignment) {
+  constexpr std::int64_t length = 3'000'001;
+  const auto f = jit([](Value x) { return x + 1; });
+  const Tensor storage = Tensor::zeros({length + 1});
+  for (const int offset : {0, 1}) {
+    const Tensor output = Tensor::borrow(storage.mutable_data<float>() + offset, {length});
+    f.into({output}, Tensor::full({length}, offset));
+    EXPECT_EQ(std::ranges::count(output.to_vector<float>(), offset + 1), length);
+  }
+}
+
+TEST(Into, RefusesOutputsThatDoNotFit) {
+  const auto f = jit([](Value x) { return std::tuple{x + 1, x + 2}; });
+  const Tensor x = tensor({1, 2});
+  const Tensor y = x.clone();
+  const auto error = [&](const std::vector<Tensor>& outputs) {
+    return error_of([&] { f.into(outputs, x); });
+  };
+  EXPECT_THAT(error({y}), HasSubstr("has 2 results, but 1 outputs"));
+  EXPECT_THAT(error({y, x.to(f64)}), HasSubstr("output 2 is f64[2], but the result is f32[2]"));
+  EXPECT_THAT(error({y, y}), HasSubstr("outputs 1 and 2 overlap"));
+  EXPECT_THAT(error({y, Tensor::borrow(x.data<float>(), {2})}), HasSubstr("const pointer"));
+  EXPECT_THAT(error({y, Tensor::borrow(x.mutable_data<float>(), {2}, {0})}),
+              HasSubstr("overlap each other"));
+  EXPECT_THAT(y, has_values({1, 2}));
+}
+
+TEST(Tensors, PrintAndCheckTheirArguments) {
+  EXPECT_EQ(::testing::PrintToString(tensor({0.1, -inf, nan, 4}, {2, 2}, f16)),
+            "f16[2, 2]\n[[0.1, -inf],\n [nan, 4.0]]");
+  EXPECT_THAT(error_of([] { Tensor::from<float>({1, 2}, {3}); }),
+              HasSubstr("2 values do not fill the shape [3]"));
+  EXPECT_THAT(error_of([] { Tensor::empty({-1}); }), HasSubstr("negative size"));
+  EXPECT_THAT(error_of([] { tensor({1, 2}).item<float>(); }), HasSubstr("exactly one element"));
+  EXPECT_THAT(error_of([] { tensor({1}).data<double>(); }), HasSubstr("cannot view f32[1] as f64"));
+  EXPECT_THAT(error_of([] { Tensor::empty({std::int64_t{1} << 47}); }), HasSubstr("out of memory"));
+}
+
+TEST(Allocator, ReusesFreedBlocksWithinABound) {
+  clear_caches();
+  const void* first = Tensor::empty({1 << 20}).data();
+  EXPECT_EQ(statistics().cached_bytes, 4 << 20);
+  EXPECT_EQ(Tensor::empty({1 << 20}).data(), first);
+  for (std::int64_t megabytes = 100; megabytes < 900; megabytes += 70)
+    Tensor::empty({megabytes << 20}, u8);
+  EXPECT_LE(statistics().cached_bytes, detail::max_cached_bytes);
+  clear_caches();
+  EXPECT_EQ(statistics().cached_bytes, 0);
+}
+
+TEST(NamedSizes, OneCompiledPlanServesEverySize) {
+  const auto f = [](Value x) {
+    return x * x - sum(x, 0) + sum(x) + sum(x, 1, keepdims) * Value(x.shape()[0]);
+  };
+  const Value input = detail::make_input("x", i32, {"N", "M"});
+  const detail::Graph graph({{input}, {f(input)}, {"y"}});
+  const detail::Plan plan =
+      make_plan(graph, detail::row_major_layouts({input}), detail::cpu_backend().target({}), true);
+  load_plan(plan, {{"N", 1}, {"M", 1}}, Device::cpu(), {});
+  const std::int64_t compiled = statistics().kernels_compiled;
+  for (const Sizes& shape : std::vector<Sizes>{{0, 5}, {1, 1}, {3, 67}, {500, 130}}) {
+    const Tensor x = random_tensor(shape, i32, -9, 9);
+    const Tensor y = Tensor::empty(shape, i64);
+    load_plan(plan, {{"N", shape[0]}, {"M", shape[1]}}, Device::cpu(), {})
+        ->run(std::array{detail::Argument(x)}, std::array{y});
+    EXPECT_THAT(y, is_identical_to(jit(f, {.reference = true})(x)));
+  }
+  EXPECT_EQ(statistics().kernels_compiled, compiled);
+}
+
+TEST(HugeTensors, ASumCountsPast2To31) {
+  const std::int8_t one = 1;
+  constexpr std::int64_t length = (std::int64_t{1} << 31) + 5;
+  EXPECT_EQ(
+      jit([](Value x) { return sum(x); })(Tensor::borrow(&one, {length}, {0})).item<std::int64_t>(),
+      length);
+}
+
+TEST(LongHugeTensors, ElementsPast2To31AreReadAndWritten) {
+  constexpr std::int64_t length = (std::int64_t{1} << 31) + 5;
+  const Tensor x = Tensor::full({length}, 1, u8);
+  x.mutable_data<std::uint8_t>()[length - 1] = 7;
+  const auto [y, total] = jit([](Value v) { return std::tuple{v + 1, sum(v)}; })(x);
+  EXPECT_EQ(y.data<std::uint8_t>()[length - 1], 8);
+  EXPECT_EQ(total.item<std::int64_t>(), length + 6);
+}
+
+TEST(LongHugeTensors, TheMeanOfHalfABillionStoredOnesIsOne) {
+  EXPECT_EQ(jit([](Value x) { return mean(x); }, {.threads = 1})(Tensor::full({1 << 29}, 1))
+                .item<float>(),
+            1);
+}
+
+}  // namespace
+}  // namespace fusewright::tests

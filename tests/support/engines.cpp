@@ -1,0 +1,167 @@
+#include "support/engines.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <fstream>
+#include <random>
+
+#include "codegen/cpu/target.h"
+#include "runtime/tensor_data.h"
+
+namespace fusewright::tests {
+namespace {
+
+struct TensorMatcher {
+  using is_gtest_matcher = void;
+
+  Tensor expected;
+  bool checks_type = false;
+  bool exact = true;
+  double relative = 0;
+  double absolute = 0;
+
+  bool matches(double actual, double wanted) const {
+    if (std::isnan(wanted)) return std::isnan(actual);
+    if (exact) return actual == wanted && std::signbit(actual) == std::signbit(wanted);
+    return actual == wanted ||
+           (std::isfinite(wanted) &&
+            std::abs(actual - wanted) <= relative * std::abs(wanted) + absolute);
+  }
+
+  bool MatchAndExplain(const Tensor& actual, std::ostream* why) const {
+    if (actual.size() != expected.size() ||
+        (checks_type && detail::type_of(actual) != detail::type_of(expected)))
+      return false;
+    const Tensor wanted = exact ? expected.to(actual.dtype()) : expected;
+    if (exact && actual.dtype() == i64 &&
+        actual.to_vector<std::int64_t>() != wanted.to_vector<std::int64_t>())
+      return false;
+    const std::vector<double> a = actual.to_vector<double>();
+    const std::vector<double> b = wanted.to_vector<double>();
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      if (matches(a[i], b[i])) continue;
+      if (why != nullptr) *why << fmt::format("whose element {} is {}, not {}", i, a[i], b[i]);
+      return false;
+    }
+    return true;
+  }
+
+  void DescribeTo(std::ostream* stream) const {
+    *stream << (exact ? "is " : "is near ") << expected;
+  }
+  void DescribeNegationTo(std::ostream* stream) const { *stream << "differs from " << expected; }
+};
+
+}  // namespace
+
+void PrintTo(const Engine& engine, std::ostream* stream) { *stream << engine.name; }
+
+std::vector<Engine> vector_widths() {
+  const detail::cpu::Cpu& host = detail::cpu::cpu_named("");
+  std::vector<Engine> engines{{fmt::format("Fused{}", host.vector_bits), {}}};
+  if (host.is_x86 && host.vector_bits > 256) engines.push_back({"Fused256", {.cpu = "x86-64-v3"}});
+  if (host.is_x86 && host.vector_bits > 128) engines.push_back({"Fused128", {.cpu = "x86-64-v2"}});
+  return engines;
+}
+
+std::vector<Engine> all_engines() {
+  std::vector<Engine> engines = vector_widths();
+  engines.push_back({"Unfused", {.fuse = false}});
+  engines.push_back({"Reference", {.reference = true}});
+  return engines;
+}
+
+Tensor tensor(const std::vector<double>& values, DType dtype) {
+  return Tensor::from(values).to(dtype);
+}
+
+Tensor tensor(const std::vector<double>& values, const Sizes& shape, DType dtype) {
+  return Tensor::from(values, shape).to(dtype);
+}
+
+Tensor random_tensor(const Sizes& shape, DType dtype, double low, double high, unsigned seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<double> uniform(low, high);
+  const Tensor values = Tensor::empty(shape, f64);
+  std::generate_n(values.mutable_data<double>(), values.size(), [&] {
+    return dtype == bool_ ? static_cast<double>(random() % 2) : uniform(random);
+  });
+  return values.to(dtype);
+}
+
+Tensor edge_values(DType dtype) {
+  if (!is_floating(dtype)) {
+    const auto [lowest, highest] = detail::range_of(dtype);
+    return Tensor::from<std::int64_t>(
+               {0, 1, -1, 2, -2, 3, -7, 9, 63, 100, 2049, 16777217, lowest, lowest + 1, highest})
+        .to(dtype);
+  }
+  std::vector<double> values{nan};
+  for (const double value :
+       {0.0,          1e-310,  1e-42,   3e-8,   6e-6,   0.1,  0.5,   1.0,   1.00390626,
+        1.5,          2.0,     2.5,     3.0,    27.0,   88.7, 127.5, 255.5, 710.2,
+        2049.0000001, 65519.0, 65520.0, 0x1p31, 0x1p63, 3e38, 1e308, inf}) {
+    values.insert(values.end(), {value, -value});
+  }
+  return tensor(values, dtype);
+}
+
+Program program_for(const std::string& expression, const NamedTensors& inputs) {
+  std::string text;
+  for (const auto& [name, input] : inputs)
+    text += fmt::format("input {}: {}\n", name, detail::type_of(input));
+  const std::size_t last_statement = expression.rfind(';') + 1;
+  return parse_graph(text + expression.substr(0, last_statement) +
+                     "result = " + expression.substr(last_statement) + "\noutput result\n");
+}
+
+::testing::Matcher<Tensor> has_values(const std::vector<double>& expected) {
+  return TensorMatcher{tensor(expected, f64)};
+}
+
+::testing::Matcher<Tensor> is_identical_to(const Tensor& expected) {
+  return TensorMatcher{expected, true};
+}
+
+::testing::Matcher<Tensor> is_near(const std::vector<double>& expected, double relative,
+                                   double absolute) {
+  return TensorMatcher{tensor(expected, f64), false, false, relative, absolute};
+}
+
+::testing::Matcher<Tensor> is_near(const Tensor& expected, double relative, double absolute) {
+  return TensorMatcher{expected, true, false, relative, absolute};
+}
+
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+ScratchFolder::ScratchFolder()
+    : path_(std::filesystem::temp_directory_path() /
+            fmt::format("fusewright-test-{}", std::random_device()())) {
+  std::filesystem::create_directory(path_);
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path ScratchFolder::write(const std::string& name,
+                                           const std::string& contents) const {
+  std::ofstream(path_ / name, std::ios::binary) << contents;
+  return path_ / name;
+}
+
+std::string contents_of(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+}  // namespace fusewright::tests

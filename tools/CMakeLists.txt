@@ -1,0 +1,8 @@
+find_package(CLI11 2 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(fusewright_command ${sources})
+set_target_properties(fusewright_command PROPERTIES OUTPUT_NAME fusewright)
+target_link_libraries(fusewright_command PRIVATE
+  fusewright CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(fusewright_command PRIVATE FUSEWRIGHT_VERSION="${PROJECT_VERSION}")

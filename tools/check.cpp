@@ -1,0 +1,143 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "job.h"
+
+namespace fusewright::tools {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A last-bit difference ahead of a comparison or a `floor` flips the odd element of a large array.
+constexpr std::int64_t elements_per_outlier = 100'000;
+
+struct Agreement {
+  /// Relative to the expected element plus the array's typical magnitude, among those that agree.
+  double max_error = 0;
+  std::int64_t elements = 0;
+  std::int64_t mismatches = 0;
+  std::string first_mismatch;
+
+  bool ok() const { return mismatches <= elements / elements_per_outlier; }
+};
+
+double tolerance_for(const Program& program) {
+  double tolerance = 1e-6;
+  for (const auto* specs : {&program.inputs(), &program.outputs()}) {
+    for (const TensorSpec& spec : *specs) {
+      if (spec.dtype == f32) tolerance = std::max(tolerance, 1e-4);
+      if (spec.dtype == f16) tolerance = std::max(tolerance, 1e-2);
+      if (spec.dtype == bf16) tolerance = std::max(tolerance, 5e-2);
+    }
+  }
+  return tolerance;
+}
+
+double median_magnitude(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return !std::isfinite(value) || value == 0; });
+  if (values.empty()) return std::numeric_limits<double>::min();
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle, {}, [](double value) { return std::abs(value); });
+  return std::abs(*middle);
+}
+
+template <typename T>
+void compare(const std::vector<T>& actual, const std::vector<T>& expected, double tolerance,
+             Agreement& agreement) {
+  double typical = 0;
+  if constexpr (std::floating_point<T>) typical = median_magnitude(expected);
+  agreement.elements += std::ssize(actual);
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
+    if constexpr (std::floating_point<T>) {
+      const double error = std::abs(actual[i] - expected[i]) / (std::abs(expected[i]) + typical);
+      if (error <= tolerance) {
+        agreement.max_error = std::max(agreement.max_error, error);
+        continue;
+      }
+    }
+    if (agreement.mismatches++ == 0)
+      agreement.first_mismatch = fmt::format("element {} is {}, not {}", i, actual[i], expected[i]);
+  }
+}
+
+/// Adds the gradient for each floating-point input, unless the flags chose some.
+Program with_every_gradient(const Program& program, const Flags& flags) {
+  if (!flags.gradients.empty() || !is_floating(program.outputs().front().dtype)) return program;
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : program.inputs()) {
+    const bool is_output_already =
+        std::ranges::count(program.outputs(), "grad_" + spec.name, &TensorSpec::name) > 0;
+    if (is_floating(spec.dtype) && !is_output_already) names.push_back(spec.name);
+  }
+  return program.with_gradients(names);
+}
+
+Json check(const Flags& flags) {
+  Job job = load_job(flags);
+  fix_sizes(job, flags);
+  announce_device(job, flags);
+  const Program program = with_every_gradient(job.program, flags);
+  const Program reference = program.with_options({.reference = true});
+  const double tolerance = tolerance_for(program);
+  std::vector<Agreement> agreements(program.outputs().size());
+  // Positive inputs keep logarithms finite, and mixed signs reach the other branches.
+  for (const double low : {0.1, -2.0}) {
+    const std::vector<Tensor> inputs = complete_inputs(job, low);
+    const std::vector<Tensor> actual = program.run(inputs);
+    const std::vector<Tensor> expected = reference.run(inputs);
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      if (is_floating(actual[i].dtype())) {
+        compare(actual[i].to_vector<double>(), expected[i].to_vector<double>(), tolerance,
+                agreements[i]);
+      } else {
+        compare(actual[i].to_vector<std::int64_t>(), expected[i].to_vector<std::int64_t>(), 0,
+                agreements[i]);
+      }
+    }
+  }
+  Json report{{"ok", std::ranges::all_of(agreements, &Agreement::ok)},
+              {"errors", Json::array()},
+              {"tolerance", tolerance},
+              {"outputs", Json::array()}};
+  for (std::size_t i = 0; i < agreements.size(); ++i) {
+    const Agreement& agreement = agreements[i];
+    const std::string& name = program.outputs()[i].name;
+    report["outputs"].push_back({{"name", name},
+                                 {"ok", agreement.ok()},
+                                 {"max_error", agreement.max_error},
+                                 {"mismatches", agreement.mismatches}});
+    if (flags.json) continue;
+    std::cout << fmt::format("{}: {} the reference (relative error {:.1e})", name,
+                             agreement.ok() ? "agrees with" : "DIFFERS from", agreement.max_error);
+    if (agreement.mismatches > 0)
+      std::cout << fmt::format("; {} of {} elements are off: {}", agreement.mismatches,
+                               agreement.elements, agreement.first_mismatch);
+    std::cout << '\n';
+  }
+  return report;
+}
+
+}  // namespace
+
+int check_command(const Flags& flags) {
+  Json report;
+  try {
+    report = check(flags);
+  } catch (const Error& error) {
+    if (!flags.json) throw;
+    report = {{"ok", false}, {"errors", Json::array()}, {"outputs", Json::array()}};
+    std::istringstream lines(error.what());
+    for (std::string line; std::getline(lines, line);) report["errors"].push_back(line);
+  }
+  if (flags.json) std::cout << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  return report["ok"].get<bool>() ? 0 : 1;
+}
+
+}  // namespace fusewright::tools

@@ -1,0 +1,158 @@
+#include "job.h"
+
+#include <fmt/format.h>
+#include <fusewright/info.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "inputs.h"
+
+namespace fusewright::tools {
+namespace {
+
+constexpr std::int64_t default_size = 1024;
+constexpr std::int64_t default_expression_length = 1 << 20;
+
+std::map<std::string, std::string> assignments(const std::vector<std::string>& items,
+                                               std::string_view flag) {
+  std::map<std::string, std::string> by_name;
+  for (const std::string& item : items) {
+    const std::size_t equals = item.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == item.size())
+      throw UsageError(fmt::format("{} needs NAME=VALUE, not '{}'", flag, item));
+    if (!by_name.emplace(item.substr(0, equals), item.substr(equals + 1)).second)
+      throw UsageError(fmt::format("{} {} is given twice", flag, item.substr(0, equals)));
+  }
+  return by_name;
+}
+
+SizeBindings sizes_from_flags(const Flags& flags) {
+  SizeBindings sizes;
+  for (const auto& [name, text] : assignments(flags.dims, "--dim")) {
+    std::int64_t size = -1;
+    if (std::from_chars(text.data(), text.data() + text.size(), size).ptr !=
+            text.data() + text.size() ||
+        size < 0) {
+      throw UsageError(fmt::format("--dim {}: '{}' is not a size", name, text));
+    }
+    sizes[name] = size;
+  }
+  return sizes;
+}
+
+Device device_from_flags(const Flags& flags) {
+  const std::string& name = flags.device;
+  if (name != "auto" && name != "cpu" && name != "cuda" && !name.starts_with("cuda:")) {
+    throw UsageError(fmt::format("--device must be auto, cpu or cuda, not '{}'", name));
+  }
+  return Device::named(name);
+}
+
+Shape shape_of(const Tensor& tensor) { return {tensor.shape().begin(), tensor.shape().end()}; }
+
+/// A lone number on the command line fills an input of any shape.
+bool fills(const GivenInput& input) { return input.file.empty() && input.tensor.ndim() == 0; }
+
+Program read_program(const Flags& flags, const std::map<std::string, GivenInput>& given,
+                     bool has_sizes) {
+  if (!flags.graph.empty()) return load(flags.graph);
+  const auto shaped =
+      std::ranges::find_if(given, [](const auto& entry) { return !fills(entry.second); });
+  if (has_sizes || given.empty()) return parse_expression(flags.expression);
+  return parse_expression(flags.expression,
+                          shaped == given.end() ? Shape() : shape_of(shaped->second.tensor));
+}
+
+const TensorSpec& spec_named(const Program& program, const std::string& name) {
+  const auto found = std::ranges::find(program.inputs(), name, &TensorSpec::name);
+  if (found != program.inputs().end()) return *found;
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : program.inputs()) names.push_back(spec.name);
+  throw Error(fmt::format("--input {}: the graph has no such input; its inputs are: {}", name,
+                          fmt::join(names, ", ")));
+}
+
+void bind_from_input(const TensorSpec& spec, const Tensor& tensor, SizeBindings& sizes) {
+  for (std::size_t axis = 0; axis < spec.shape.size() && axis < tensor.shape().size(); ++axis) {
+    const Dim& dim = spec.shape[axis];
+    if (dim.names() == std::vector{dim.str()}) sizes.emplace(dim.str(), tensor.shape()[axis]);
+  }
+}
+
+void check_fit(const TensorSpec& spec, const GivenInput& input, const SizeBindings& sizes) {
+  Shape expected;
+  for (const Dim& dim : spec.shape) expected.push_back(dim.substitute(sizes));
+  const Shape actual = shape_of(input.tensor);
+  if (std::ranges::equal(expected, actual,
+                         [](const Dim& a, const Dim& b) { return !a.is_constant() || a == b; }))
+    return;
+  const bool bound_elsewhere = expected != spec.shape && expected.size() == actual.size();
+  throw Error(
+      fmt::format("{}: input '{}' must be {}{}, but is {}",
+                  input.file.empty() ? "--input " + spec.name : input.file, spec.name,
+                  type_string(spec.dtype, spec.shape),
+                  bound_elsewhere ? ", which here is " + type_string(spec.dtype, expected) : "",
+                  type_string(input.file.empty() ? spec.dtype : input.tensor.dtype(), actual)));
+}
+
+}  // namespace
+
+Job load_job(const Flags& flags) {
+  if (flags.graph.empty() && flags.expression.empty())
+    throw UsageError("give a GRAPH file, or -e EXPRESSION");
+  SizeBindings sizes = sizes_from_flags(flags);
+  const auto input_texts = assignments(flags.inputs, "--input");
+  const Device device = device_from_flags(flags);
+  std::map<std::string, GivenInput> given;
+  for (const auto& [name, text] : input_texts) given[name] = read_input(name, text);
+
+  const Program program = read_program(flags, given, !sizes.empty());
+  for (const auto& [name, input] : given)
+    bind_from_input(spec_named(program, name), input.tensor, sizes);
+  NamedTensors tensors;
+  for (const auto& [name, input] : given) {
+    if (!fills(input)) check_fit(spec_named(program, name), input, sizes);
+    tensors[name] = convert_input(input, spec_named(program, name));
+  }
+  const JitOptions options{.fuse = !flags.no_fuse, .threads = flags.threads};
+  const Program sized = program.with_sizes(sizes).with_options(options);
+  return {flags.gradients.empty() ? sized : sized.with_gradients(flags.gradients), options, device,
+          tensors};
+}
+
+void fix_sizes(Job& job, const Flags& flags) {
+  const std::int64_t size = flags.graph.empty() ? default_expression_length : default_size;
+  SizeBindings sizes;
+  for (const TensorSpec& spec : job.program.inputs()) {
+    for (const Dim& dim : spec.shape) {
+      for (const std::string& name : dim.names()) {
+        if (sizes.emplace(name, size).second)
+          fmt::print(stderr, "using {}={}; choose another size with --dim\n", name, size);
+      }
+    }
+  }
+  if (!sizes.empty()) job.program = job.program.with_sizes(sizes);
+}
+
+void announce_device(const Job& job, const Flags& flags) {
+  if (flags.device == "auto" && job.device == Device::cpu())
+    fmt::print(stderr, "running on the cpu: {}\n", info().why_no_cuda);
+}
+
+std::vector<Tensor> complete_inputs(const Job& job, double low) {
+  std::mt19937_64 random(0);
+  std::vector<Tensor> inputs;
+  for (const TensorSpec& spec : job.program.inputs()) {
+    const auto given = job.given.find(spec.name);
+    Tensor tensor = given == job.given.end() ? random_input(spec, low, random) : given->second;
+    if (tensor.ndim() == 0)
+      tensor = Tensor::borrow(tensor.data(), spec.dtype, fixed_sizes(spec.shape),
+                              Sizes(spec.shape.size(), 0))
+                   .clone();
+    inputs.push_back(tensor.to(job.device));
+  }
+  return inputs;
+}
+
+}  // namespace fusewright::tools
