@@ -156,15 +156,13 @@ class PhaseEmitter {
          schedule_.block_threads, schedule_.wide_indices ? "ll" : "");
     std::string row = thread;
     if (shares_rows()) {
-      row = names_.take("row");
       member_ = names_.take("member");
       active_ = names_.take("active");
       line("const int {} = threadIdx.x % {};", member_, schedule_.threads_per_row);
-      line("// Threads past the end stay, on row 0, to take part in the shuffles.");
+      line("// Threads past the last row stay, to take part in the shuffles.");
       line("const bool {} = {} / {} < {};", active_, thread, schedule_.threads_per_row,
            row_count());
-      line("const {} {} = {} ? {} / {} : 0;", index_type_, row, active_, thread,
-           schedule_.threads_per_row);
+      row = fmt::format("({} ? {} / {} : 0)", active_, thread, schedule_.threads_per_row);
     } else {
       line("if ({} >= {}) return;", thread, row_count());
     }
