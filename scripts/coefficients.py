@@ -105,9 +105,8 @@ def literal(value: float) -> str:
 
 
 def main() -> None:
-    print(
-        "#pragma once\n\n// Written by scripts/coefficients.py. Each polynomial starts with its constant term.\n"
-    )
+    print("#pragma once\n")
+    print("// Written by scripts/coefficients.py. Each polynomial starts with its constant term.\n")
     print("#include <array>\n\nnamespace fusewright::detail::cpu {\n")
     print("// The series hold below the switches.")
     limits = {
@@ -118,9 +117,8 @@ def main() -> None:
     for name, limit in limits.items():
         print(f"inline constexpr double {name} = {limit};")
     for name, meaning, values in tables():
-        print(
-            f"\n/// {meaning}.\ninline constexpr std::array {name}{{{', '.join(map(literal, values))}}};"
-        )
+        print(f"\n/// {meaning}.")
+        print(f"inline constexpr std::array {name}{{{', '.join(map(literal, values))}}};")
     print("\n}  // namespace fusewright::detail::cpu")
 
 

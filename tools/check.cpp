@@ -18,7 +18,7 @@ using Json = nlohmann::ordered_json;
 constexpr std::int64_t elements_per_outlier = 100'000;
 
 struct Agreement {
-  /// Relative to the expected element plus the array's typical magnitude, among those that agree.
+  /// Relative to the expected element plus the array's typical magnitude, among finite ones.
   double max_error = 0;
   std::int64_t elements = 0;
   std::int64_t mismatches = 0;
@@ -39,28 +39,27 @@ double tolerance_for(const Program& program) {
   return tolerance;
 }
 
-double median_magnitude(std::vector<double> values) {
+/// The 95th percentile: a formula that cancels has errors on the scale of its larger results.
+double typical_magnitude(std::vector<double> values) {
   std::erase_if(values, [](double value) { return !std::isfinite(value) || value == 0; });
   if (values.empty()) return std::numeric_limits<double>::min();
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle, {}, [](double value) { return std::abs(value); });
-  return std::abs(*middle);
+  const auto chosen = values.begin() + std::ssize(values) * 95 / 100;
+  std::ranges::nth_element(values, chosen, {}, [](double value) { return std::abs(value); });
+  return std::abs(*chosen);
 }
 
 template <typename T>
 void compare(const std::vector<T>& actual, const std::vector<T>& expected, double tolerance,
              Agreement& agreement) {
   double typical = 0;
-  if constexpr (std::floating_point<T>) typical = median_magnitude(expected);
+  if constexpr (std::floating_point<T>) typical = typical_magnitude(expected);
   agreement.elements += std::ssize(actual);
   for (std::size_t i = 0; i < actual.size(); ++i) {
     if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
     if constexpr (std::floating_point<T>) {
       const double error = std::abs(actual[i] - expected[i]) / (std::abs(expected[i]) + typical);
-      if (error <= tolerance) {
-        agreement.max_error = std::max(agreement.max_error, error);
-        continue;
-      }
+      if (std::isfinite(error)) agreement.max_error = std::max(agreement.max_error, error);
+      if (error <= tolerance) continue;
     }
     if (agreement.mismatches++ == 0)
       agreement.first_mismatch = fmt::format("element {} is {}, not {}", i, actual[i], expected[i]);

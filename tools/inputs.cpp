@@ -63,7 +63,7 @@ class LiteralReader {
     constexpr std::string_view ragged = "the lists differ in length or in depth";
     if (peek() != '[') {
       if (depth != shape_.size()) reject(ragged);
-      if (!number()) reject("expected a number, nan, inf, True or False");
+      if (!number()) reject("expected a number that f64 can hold, nan, inf, True or False");
       return;
     }
     if (depth == max_depth) reject("the lists nest too deeply");
@@ -107,6 +107,10 @@ GivenInput read_input(const std::string& name, const std::string& text) {
   if (!text.ends_with(".npy")) {
     if (const std::optional<Tensor> literal = LiteralReader(name, text).read())
       return {*literal, ""};
+  }
+  if (std::error_code ignored; !std::filesystem::exists(text, ignored)) {
+    throw Error(fmt::format("--input {}: '{}' is not a file, a number, or a list such as [1, 2]",
+                            name, text));
   }
   return {load_npy(text), text};
 }

@@ -55,11 +55,13 @@ Shape shape_of(const Tensor& tensor) { return {tensor.shape().begin(), tensor.sh
 bool fills(const GivenInput& input) { return input.file.empty() && input.tensor.ndim() == 0; }
 
 Program read_program(const Flags& flags, const std::map<std::string, GivenInput>& given,
-                     bool has_sizes) {
+                     SizeBindings& sizes) {
   if (!flags.graph.empty()) return load(flags.graph);
   const auto shaped =
       std::ranges::find_if(given, [](const auto& entry) { return !fills(entry.second); });
-  if (has_sizes || given.empty()) return parse_expression(flags.expression);
+  if (const auto length = sizes.extract("N"))
+    return parse_expression(flags.expression, {length.mapped()});
+  if (given.empty()) return parse_expression(flags.expression);
   return parse_expression(flags.expression,
                           shaped == given.end() ? Shape() : shape_of(shaped->second.tensor));
 }
@@ -107,7 +109,7 @@ Job load_job(const Flags& flags) {
   std::map<std::string, GivenInput> given;
   for (const auto& [name, text] : input_texts) given[name] = read_input(name, text);
 
-  const Program program = read_program(flags, given, !sizes.empty());
+  const Program program = read_program(flags, given, sizes);
   for (const auto& [name, input] : given)
     bind_from_input(spec_named(program, name), input.tensor, sizes);
   NamedTensors tensors;

@@ -26,7 +26,7 @@ void add_graph_flags(CLI::App& command, Flags& flags) {
       ->allow_extra_args(false)
       ->delimiter(',');
   command.add_option("--device", flags.device, "auto (the default), cpu or cuda");
-  command.add_option("--threads", flags.threads, "CPU threads")->check(CLI::PositiveNumber);
+  command.add_option("--threads", flags.threads, "CPU threads")->check(CLI::Range(1, 4096));
   command.add_flag("--no-fuse", flags.no_fuse, "One kernel for each operation");
 }
 

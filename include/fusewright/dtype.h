@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -40,17 +42,10 @@ concept Element = std::same_as<T, bool> || std::same_as<T, std::uint8_t> ||
 
 template <Element T>
 inline constexpr DType dtype_of = [] {
-  if constexpr (std::same_as<T, bool>) {
-    return bool_;
-  } else if constexpr (std::floating_point<T>) {
-    return sizeof(T) == 4 ? f32 : f64;
-  } else if constexpr (sizeof(T) == 1) {
-    return std::is_signed_v<T> ? i8 : u8;
-  } else if constexpr (sizeof(T) == 2) {
-    return i16;
-  } else {
-    return sizeof(T) == 4 ? i32 : i64;
-  }
+  if (std::same_as<T, bool>) return bool_;
+  constexpr int width = std::countr_zero(sizeof(T));
+  if (std::floating_point<T>) return width == 2 ? f32 : f64;
+  return std::is_unsigned_v<T> ? u8 : std::array{i8, i16, i32, i64}[width];
 }();
 
 /// A C++ number. It is weak: it takes the dtype of the tensors that it meets.

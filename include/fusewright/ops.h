@@ -18,6 +18,8 @@ class Axes {
  public:
   Axes() = default;
   Axes(int axis) : listed_(std::vector<int>{axis}) {}
+  /// Catches `sum(x, keepdims)`. Write `sum(x, {}, keepdims)` for all axes.
+  Axes(std::same_as<bool> auto) = delete;
   Axes(std::initializer_list<int> axes) : listed_(axes) {}
   Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
 

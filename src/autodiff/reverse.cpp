@@ -4,7 +4,6 @@
 #include <fusewright/ops.h>
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 #include "autodiff/rules.h"
@@ -149,8 +148,8 @@ std::vector<Value> gradients(const std::vector<Value>& outputs, const std::vecto
   for (const Value& input : inputs) {
     if (!is_floating(input.dtype()))
       fail(
-          "gradients: cannot differentiate with respect to {}; cast it to a floating-point dtype "
-          "first",
+          "gradients: cannot differentiate with respect to {}; it must be floating-point, as 2.0 "
+          "is and 2 is not",
           type_of(input));
   }
   Backpropagation backpropagation(outputs, inputs);

@@ -30,6 +30,14 @@ Value power_by_exponent(const Value& g, const Value& x, const Value& e, const Va
 /// sqrt(x * x + 1), without overflow.
 Value hypot_one(const Value& x) { return where(abs(x) > 1e9, abs(x), sqrt(x * x + 1)); }
 
+/// x / (a * a + b * b), without overflow or underflow.
+Value over_squared_norm(const Value& x, const Value& a, const Value& b) {
+  const Value scale = stop_gradient(maximum(abs(a), abs(b)));
+  const Value u = a / scale;
+  const Value v = b / scale;
+  return x / scale / (u * u + v * v) / scale;
+}
+
 /// `g` times the derivative of `y = op(a, b)` in its first or second operand.
 Value chain(Op op, bool first, const Value& g, const Value& a, const Value& b, const Value& y) {
   // clang-format off
@@ -57,7 +65,7 @@ Value chain(Op op, bool first, const Value& g, const Value& a, const Value& b, c
     case Op::asin: return g / sqrt((1 - a) * (1 + a));
     case Op::acos: return -g / sqrt((1 - a) * (1 + a));
     case Op::atan: return g / (1 + a * a);
-    case Op::atan2: return g * (first ? b : -a) / (a * a + b * b);
+    case Op::atan2: return g * over_squared_norm(first ? b : -a, a, b);
     case Op::sinh: return g * cosh(a);
     case Op::cosh: return g * sinh(a);
     case Op::tanh: return g * (1 - y * y);

@@ -53,7 +53,7 @@ Dataflow trace_dataflow(const Graph& graph, bool repeat_cheap_work) {
     }
     for (Source& source : sources) source.aligned = source.aligned && !moves_elements(self.op);
     std::ranges::sort(sources);
-    sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
+    sources.erase(std::ranges::unique(sources).begin(), sources.end());
     const bool is_repeated =
         repeat_cheap_work && repeatable[node] && weight[node] <= max_repeated_nodes;
     flow.is_member[node] = self.kind() != Kind::leaf && self.kind() != Kind::view && !is_repeated;

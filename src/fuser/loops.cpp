@@ -62,7 +62,7 @@ void split_rows(Kernel& kernel, std::int64_t workers, std::int64_t granule) {
     Access written{static_cast<int>(kernel.buffers.size()), 0, row_major_strides(partial.outer)};
     kernel.buffers.push_back({"", Buffer::Role::scratch, dtype, partial.outer});
     Access read = written;
-    std::rotate(read.strides.begin(), read.strides.begin() + 1, read.strides.end());
+    std::ranges::rotate(read.strides, read.strides.begin() + 1);
     written.strides.resize(partial.axis_count(), 0);
 
     partial.row.stores.push_back({reduction, written});

@@ -252,7 +252,7 @@ Kernel lower(const Graph& graph, const Grouping& grouping, int group,
   kernel.phases.push_back(builder(space).compute(results));
   sort_buffers(kernel);
   std::ranges::sort(kernel.nodes);
-  kernel.nodes.erase(std::unique(kernel.nodes.begin(), kernel.nodes.end()), kernel.nodes.end());
+  kernel.nodes.erase(std::ranges::unique(kernel.nodes).begin(), kernel.nodes.end());
   return kernel;
 }
 

@@ -12,15 +12,26 @@ namespace {
 
 using namespace detail;
 
-/// Builds `op` on operands that are converted to `type`, as the result of the operation `name`.
+/// Whether converting a number to `dtype` first could spoil a result that `dtype` can hold, as in
+/// `f16 / 65536` or `u8 < 300`. Sums and products of integers wrap the same either way.
+bool needs_exact_numbers(Op op, DType dtype) {
+  if (is_floating(dtype)) return !is_comparison(op);
+  return op != Op::add && op != Op::sub && op != Op::mul &&
+         primitive(op).domain != Domain::integer_or_bool;
+}
+
+/// Builds `op` on operands that promote to `type`, as the result of the operation `name`.
 Value build(std::string_view name, Op op, const std::vector<Value>& arguments, Promoted type) {
+  const Promoted working =
+      needs_exact_numbers(op, type.dtype) ? keeping_numbers(arguments, type) : type;
   Node node{.op = op,
-            .dtype = is_comparison(op) ? bool_ : type.dtype,
+            .dtype = is_comparison(op) ? bool_ : working.dtype,
             .shape = broadcast_shapes(name, arguments),
             .weak = type.weak};
   for (const Value& argument : arguments)
-    node.operands.push_back(expand_to(convert_to(argument, type), node.shape));
-  return mark({name}, arguments, Node::make(std::move(node)));
+    node.operands.push_back(expand_to(convert_to(argument, working), node.shape));
+  const Value result = Node::make(std::move(node));
+  return mark({name}, arguments, is_comparison(op) ? result : convert_to(result, type));
 }
 
 Value elementwise(Op op, const std::vector<Value>& arguments) {
@@ -42,19 +53,6 @@ Value arithmetic(Op op, Op on_bools, const Value& a, const Value& b) {
   const std::vector arguments{a, b};
   const Promoted type = promote(arguments);
   return build(primitive(op).operation, type.dtype == bool_ ? on_bools : op, arguments, type);
-}
-
-Value comparison(Op op, const Value& a, const Value& b) {
-  const std::vector arguments{a, b};
-  Promoted type = promote(arguments);
-  // A number that the tensor's dtype cannot hold must not wrap: every u8 is below 300.
-  for (const Value& argument : arguments) {
-    const Node& node = Node::of(argument);
-    if (!node.weak || !is_integer(type.dtype)) continue;
-    if (node.op != Op::constant || convert(node.constant(), i64, type.dtype) != node.constant())
-      type.dtype = i64;
-  }
-  return build(primitive(op).operation, op, arguments, type);
 }
 
 Value rounding(Op op, const Value& x) {
@@ -109,12 +107,12 @@ Value bitwise_and(const Value& a, const Value& b) { return elementwise(Op::bit_a
 Value bitwise_or(const Value& a, const Value& b) { return elementwise(Op::bit_or, {a, b}); }
 Value bitwise_xor(const Value& a, const Value& b) { return elementwise(Op::bit_xor, {a, b}); }
 
-Value equal(const Value& a, const Value& b) { return comparison(Op::eq, a, b); }
-Value not_equal(const Value& a, const Value& b) { return comparison(Op::ne, a, b); }
-Value less(const Value& a, const Value& b) { return comparison(Op::lt, a, b); }
-Value less_equal(const Value& a, const Value& b) { return comparison(Op::le, a, b); }
-Value greater(const Value& a, const Value& b) { return comparison(Op::gt, a, b); }
-Value greater_equal(const Value& a, const Value& b) { return comparison(Op::ge, a, b); }
+Value equal(const Value& a, const Value& b) { return elementwise(Op::eq, {a, b}); }
+Value not_equal(const Value& a, const Value& b) { return elementwise(Op::ne, {a, b}); }
+Value less(const Value& a, const Value& b) { return elementwise(Op::lt, {a, b}); }
+Value less_equal(const Value& a, const Value& b) { return elementwise(Op::le, {a, b}); }
+Value greater(const Value& a, const Value& b) { return elementwise(Op::gt, {a, b}); }
+Value greater_equal(const Value& a, const Value& b) { return elementwise(Op::ge, {a, b}); }
 
 Value floor(const Value& x) { return rounding(Op::floor, x); }
 Value ceil(const Value& x) { return rounding(Op::ceil, x); }

@@ -70,6 +70,18 @@ Promoted floating(Promoted type) {
   return {type.weak ? f64 : f32, type.weak};
 }
 
+Promoted keeping_numbers(std::span<const Value> values, Promoted type) {
+  const auto may_change = [&](const Value& value) {
+    const Node& node = Node::of(value);
+    if (!node.weak || node.op != Op::constant) return node.weak;
+    return convert(convert(node.constant(), node.dtype, type.dtype), type.dtype, node.dtype) !=
+           node.constant();
+  };
+  if ((!is_half(type.dtype) && !is_integer(type.dtype)) || std::ranges::none_of(values, may_change))
+    return type;
+  return {is_half(type.dtype) ? f32 : i64, type.weak};
+}
+
 DType stored_dtype(Promoted type) { return type.weak && type.dtype == f64 ? f32 : type.dtype; }
 
 Value convert_to(const Value& x, Promoted type) {

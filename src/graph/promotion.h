@@ -17,6 +17,9 @@ struct Promoted {
 Promoted promote(std::span<const Value> values);
 /// The type in which `/` and the maths functions work: f32 in place of an integer.
 Promoted floating(Promoted type);
+/// The type in which to compute a result of `type` so that no number among `values` loses its
+/// value: f32 for half precision, as in PyTorch, and i64 if an integer might not fit.
+Promoted keeping_numbers(std::span<const Value> values, Promoted type);
 /// The dtype that a type has in memory: f32 for a weak float.
 DType stored_dtype(Promoted type);
 

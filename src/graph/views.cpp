@@ -30,7 +30,11 @@ Dim resolve_bound(const Dim& bound, const Dim& size, std::int64_t step) {
 
 Dim slice_length(const Dim& span, std::int64_t step, const Dim& size) {
   if (span.is_constant()) return std::max<std::int64_t>(0, ceil_div(span.value(), step));
-  if (step != 1) fail("slice: a step of {} needs an axis of fixed size, not {}", step, size.str());
+  if (step != 1)
+    fail(
+        "slice: a step of {} cannot divide the named size {}; declare the input with a number "
+        "there",
+        step, size.str());
   return span;
 }
 

@@ -24,7 +24,7 @@ void write_atomically(const std::filesystem::path& path,
   static std::atomic<unsigned> count{0};
   const std::filesystem::path draft = fmt::format("{}.{}-{}.tmp", path.string(), getpid(), count++);
   std::ofstream file(draft, std::ios::binary);
-  for (const std::string_view part : parts) file.write(part.data(), std::ssize(part));
+  for (const std::string_view part : parts) file << part;
   if (file) file.close();
   std::error_code error(file ? 0 : errno, std::generic_category());
   if (file) std::filesystem::rename(draft, path, error);

@@ -96,7 +96,9 @@ Value gelu(const Value& x, const std::string& approximate) {
   if (approximate == "tanh") {
     // (1 + tanh(u)) / 2 is sigmoid(2 * u), which does not cancel for negative u.
     return unary({"gelu", {{"approximate", approximate}}}, x, [](const Value& v) {
-      return v * sigmoid(4 * inverse_root_two_pi * (v + 0.044715 * v * v * v));
+      // The gate is flat beyond these bounds, and the cube's derivative would overflow.
+      const Value u = clip(v, -30, 30);
+      return v * sigmoid(4 * inverse_root_two_pi * (u + 0.044715 * u * u * u));
     });
   }
   if (approximate != "none")

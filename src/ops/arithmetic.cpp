@@ -17,18 +17,17 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 Value truth(const Value& x) { return convert_to(x, {bool_, Node::of(x).weak}); }
 
-/// A composite of two operands. They are promoted first, and half precision is computed in f32.
+/// A composite of two operands. Half precision is computed in f32.
 template <typename BinaryFormula>
 Value binary(std::string_view name, const Value& a, const Value& b, BinaryFormula formula) {
   const std::vector arguments{a, b};
   broadcast_shapes(name, arguments);
   const Promoted type = promote(arguments);
   if (type.dtype == bool_) fail("{}: is not defined for bool; cast first", name);
-  const auto prepare = [&](const Value& x) {
-    return is_half(type.dtype) ? widened(convert_to(x, type)) : convert_to(x, type);
-  };
-  const Value result = formula(prepare(a), prepare(b));
-  return mark({name}, arguments, is_half(type.dtype) ? convert_to(result, type) : result);
+  const Promoted working = is_half(type.dtype) ? Promoted{f32} : keeping_numbers(arguments, type);
+  const Value result = formula(convert_to(a, working), convert_to(b, working));
+  return mark({name}, arguments,
+              working.dtype == result.dtype() ? convert_to(result, type) : result);
 }
 
 Value logical(std::string_view name, const Value& a, const Value& b,
@@ -69,9 +68,10 @@ Value logaddexp(const Value& a, const Value& b) {
   return binary("logaddexp", a, b, [](const Value& left, const Value& right) {
     const Value x = widened(left);
     const Value y = widened(right);
+    const Value gap = x - y;
+    const Value sum = where(gap > 0, x, y) + log1p(exp(where(gap > 0, -gap, gap)));
     // Equal infinities have no difference.
-    const Value gap = where((x == y) & isinf(x), 0, x - y);
-    return where(gap > 0, x, y) + log1p(exp(where(gap > 0, -gap, gap)));
+    return where(isnan(gap), maximum(x, y), sum);
   });
 }
 
@@ -98,10 +98,11 @@ Value exp2(const Value& x) {
 }
 
 Value clip(const Value& x, const Value& min, const Value& max) {
-  const bool real = is_floating(x.dtype());
+  const DType dtype =
+      promote(std::vector{x, min.defined() ? min : x, max.defined() ? max : x}).dtype;
   const auto limit = [&](double bound) {
-    if (x.dtype() == bool_) return Value(bound > 0);
-    return real ? Value(bound) : Value(scalar_of(bound, x.dtype()).bits);
+    if (dtype == bool_) return Value(bound > 0);
+    return is_floating(dtype) ? Value(bound) : Value(scalar_of(bound, dtype).bits);
   };
   const Value low = min.defined() ? min : limit(-infinity);
   const Value high = max.defined() ? max : limit(infinity);

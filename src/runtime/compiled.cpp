@@ -19,6 +19,12 @@ struct FunctionState {
   SignatureCache<Entry> entries = {};
 
   Entry& find(const Arguments& arguments) {
+    // It would run once, now, and leave the outer function with a stale result that has no
+    // gradient.
+    if (is_tracing())
+      fail(
+          "a compiled function was called on tensors inside a trace; pass at least one Value, such "
+          "as fw::Value(tensor), or call it before the trace");
     return entries.find(arguments, [&] {
       return std::unique_ptr<Entry>(new Entry{{trace(arguments), arguments.leaves, options}});
     });

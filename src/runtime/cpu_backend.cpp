@@ -1,4 +1,5 @@
 #include <omp.h>
+#include <pthread.h>
 
 #include "codegen/cpu/compiler.h"
 #include "graph/float_mode.h"
@@ -7,6 +8,9 @@
 
 namespace fusewright::detail {
 namespace {
+
+/// OpenMP's threads do not survive `fork`, and waiting for them would hang the child.
+bool is_forked_child = false;
 
 class CpuKernel final : public LoadedKernel {
  public:
@@ -19,7 +23,7 @@ class CpuKernel final : public LoadedKernel {
       code_.phases[launch.phase](buffers, sizes, launch.tasks * thread / threads,
                                  launch.tasks * (thread + 1) / threads);
     };
-    if (launch.threads == 1) return run_share(0, 1);
+    if (launch.threads == 1 || is_forked_child) return run_share(0, 1);
 #pragma omp parallel num_threads(launch.threads)
     run_share(omp_get_thread_num(), omp_get_num_threads());
   }
@@ -30,6 +34,10 @@ class CpuKernel final : public LoadedKernel {
 
 class CpuBackend final : public Backend {
  public:
+  CpuBackend() {
+    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+  }
+
   void* allocate(std::int64_t bytes) const override { return allocate_host(bytes); }
 
   void deallocate(void* block, std::int64_t bytes) const override { free_host(block, bytes); }

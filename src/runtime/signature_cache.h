@@ -72,8 +72,7 @@ class SignatureCache {
   /// A repeated call finds its entry here, with no lock.
   std::atomic<Slot*> latest_{nullptr};
   std::shared_mutex mutex_;
-  /// Recursive, since a function may call itself on other tensors while it is traced.
-  std::recursive_mutex making_;
+  std::mutex making_;
   std::map<Signature, std::unique_ptr<Entry>> entries_;
 };
 

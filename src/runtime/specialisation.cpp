@@ -82,10 +82,7 @@ void Specialisation::check_outputs(std::span<const Tensor> outputs) const {
     if (may_overlap_itself(output))
       fail("into: the elements of output {} overlap each other", i + 1);
     for (std::size_t other = 0; other < i; ++other) {
-      // Strided outputs may interleave, as the columns of one matrix do.
-      const bool both_dense = output.is_contiguous() && outputs[other].is_contiguous();
-      if (may_overlap(output, outputs[other]) &&
-          (both_dense || output.data() == outputs[other].data())) {
+      if (share_memory(output, outputs[other])) {
         fail("into: outputs {} and {} overlap", other + 1, i + 1);
       }
     }

@@ -109,6 +109,23 @@ bool detail::may_overlap(const Tensor& a, const Tensor& b) {
   return std::less()(a_begin, b_end) && std::less()(b_begin, a_end);
 }
 
+bool detail::share_memory(const Tensor& a, const Tensor& b) {
+  if (!may_overlap(a, b)) return false;
+  const auto address_in = [](const Tensor& tensor, std::int64_t offset) {
+    return reinterpret_cast<std::intptr_t>(tensor.data()) + offset * size_of(tensor.dtype());
+  };
+  std::vector<std::intptr_t> starts;
+  for_each_offset(a.shape(), a.strides(), 0,
+                  [&](std::int64_t offset) { starts.push_back(address_in(a, offset)); });
+  std::ranges::sort(starts);
+  bool shared = false;
+  for_each_offset(b.shape(), b.strides(), 0, [&](std::int64_t offset) {
+    const auto next = std::ranges::upper_bound(starts, address_in(b, offset) - size_of(a.dtype()));
+    shared = shared || (next != starts.end() && *next < address_in(b, offset + 1));
+  });
+  return shared;
+}
+
 bool detail::may_overlap_itself(const Tensor& tensor) {
   if (tensor.is_contiguous()) return false;
   std::vector<std::pair<std::int64_t, std::int64_t>> axes;

@@ -60,6 +60,8 @@ Tensor allocate_tensor(const Sizes& shape, DType dtype, Device device);
 
 /// Whether the address ranges that two tensors span have a byte in common.
 bool may_overlap(const Tensor& a, const Tensor& b);
+/// Whether two tensors have a byte in common. Strided ones may interleave without that.
+bool share_memory(const Tensor& a, const Tensor& b);
 /// False only if no two of its elements are at one address.
 bool may_overlap_itself(const Tensor& tensor);
 

@@ -39,6 +39,8 @@ class CaptureScope {
 
 }  // namespace
 
+bool is_tracing() { return CaptureScope::current != nullptr; }
+
 Recording record(const FlatFunction<Value>& function, const Flat<Value>& inputs) {
   Recording recording;
   recording.trace.inputs = inputs.leaves;

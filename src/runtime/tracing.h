@@ -19,4 +19,7 @@ struct Recording {
 /// captured.
 Recording record(const FlatFunction<Value>& function, const Flat<Value>& inputs);
 
+/// True while this thread is inside `record`.
+bool is_tracing();
+
 }  // namespace fusewright::detail

@@ -98,6 +98,16 @@ TEST_P(Gradient, OfLogSumExpIgnoresMinusInfinity) {
               is_near({0, 1}));
 }
 
+TEST_P(Gradient, SurvivesExtremeMagnitudes) {
+  EXPECT_THAT(
+      evaluate("y = stop_gradient(x); grad(atan2(x, y), x)", {{"x", tensor({1e-30, 1e30})}}),
+      is_near({5e29, 5e-31}));
+  EXPECT_THAT(evaluate("grad(gelu(x, 'tanh'), x)", {{"x", tensor({-1e20, 1e20})}}),
+              is_near({0, 1}));
+  EXPECT_THAT(evaluate("grad(logaddexp(x[0], x[1]), x)", {{"x", tensor({-inf, -inf})}}),
+              is_near({0.5, 0.5}));
+}
+
 TEST_P(Gradient, OfAnUnusedInputIsZeros) {
   EXPECT_THAT(evaluate("grad(x * 2, y)", {{"x", tensor({1})}, {"y", tensor({1, 2}, f16)}}),
               is_identical_to(tensor({0, 0}, f16)));

@@ -75,6 +75,25 @@ TEST_P(Types, ANumberOutOfRangeComparesByItsValue) {
               has_values({1}));
 }
 
+TEST_P(Types, ANumberKeepsItsValueInArithmetic) {
+  EXPECT_THAT(evaluate("x / 65536", {{"x", tensor({60000}, f16)}}),
+              is_identical_to(tensor({60000.0 / 65536}, f16)));
+  EXPECT_THAT(jit([](Value x, Value scale) { return x * scale; })(tensor({0.5}, f16), 1e5),
+              is_identical_to(tensor({5e4}, f16)));
+  const NamedTensors bytes{{"x", tensor({100, 200}, u8)}};
+  for (const char* expression :
+       {"minimum(x, 300)", "maximum(x, -1)", "x % 257", "x + x // 257", "clip(x, -5, 300)"}) {
+    EXPECT_THAT(evaluate(expression, bytes), is_identical_to(bytes.at("x"))) << expression;
+  }
+}
+
+TEST_P(Types, AnOmittedBoundOfClipFollowsThePromotedDtype) {
+  const NamedTensors inputs{{"x", tensor({100, 200}, u8)}, {"low", tensor({1000, 0}, i32)}};
+  EXPECT_THAT(evaluate("clip(x, 300.5)", inputs), has_values({300.5, 300.5}));
+  EXPECT_THAT(evaluate("clip(x, low)", inputs), has_values({1000, 200}));
+  EXPECT_THAT(evaluate("clip(x, max=-low)", inputs), has_values({-1000, 0}));
+}
+
 TEST_P(Types, FloatsSaturateToIntegersAndNanIsZero) {
   const NamedTensors inputs{{"x", tensor({nan, inf, -inf, 3e9, -2.9, 300})}};
   EXPECT_THAT(evaluate("cast(x, i32)", inputs),

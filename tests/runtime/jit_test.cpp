@@ -1,3 +1,6 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cfenv>
 #include <thread>
 
@@ -92,6 +95,20 @@ TEST(Threads, DoNotChangeTheBitsOfASum) {
     EXPECT_THAT(one[i], is_near(expected[i], 1e-12, 1e-11));
 }
 
+TEST(Threads, AreNotAwaitedInAForkedChild) {
+  const auto f = jit([](Value x) { return sum(exp(x)); }, {.threads = 2});
+  const Tensor x = Tensor::zeros({1 << 20});
+  f(x);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(f(x).item<int>() == 1 << 20 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
 TEST(KernelCache, ServesAnotherFunctionWithTheSameCode) {
   clear_caches();
   const std::int64_t before = statistics().kernels_compiled;
@@ -107,6 +124,10 @@ TEST(JitErrors, NameTheCause) {
   EXPECT_THAT(error_of([] { jit([](Value v) { return v; })(Tensor()); }),
               HasSubstr("before anything was assigned"));
   EXPECT_THAT(error_of([&] { Function<Tensor(Tensor)>()(x); }), HasSubstr("make one with jit"));
+  const auto inner = jit([](Value v) { return v * 2; });
+  EXPECT_THAT(error_of([&] { jit([&](Value v) { return v + inner(x); })(x); }),
+              HasSubstr("called on tensors inside a trace"));
+  EXPECT_THAT(error_of([&] { inner(~std::uint64_t{0}); }), HasSubstr("does not fit i64"));
   Value leaked;
   jit([&](Value v) { return leaked = v; })(x);
   EXPECT_THAT(error_of([&] { jit([&](Value v) { return v + leaked; })(x); }),

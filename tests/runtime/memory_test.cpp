@@ -113,6 +113,11 @@ TEST(Into, RefusesOutputsThatDoNotFit) {
   EXPECT_THAT(error({y, Tensor::borrow(x.mutable_data<float>(), {2}, {0})}),
               HasSubstr("overlap each other"));
   EXPECT_THAT(y, has_values({1, 2}));
+  std::array<float, 5> cells{};
+  const auto every_other = [&](int first) { return Tensor::borrow(&cells[first], {2}, {2}); };
+  EXPECT_THAT(error({every_other(0), every_other(2)}), HasSubstr("outputs 1 and 2 overlap"));
+  f.into({every_other(0), every_other(1)}, x);
+  EXPECT_THAT(cells, ElementsAre(2, 3, 3, 4, 0));
 }
 
 TEST(Tensors, PrintAndCheckTheirArguments) {

@@ -102,6 +102,7 @@ TEST_F(Command, CheckComparesResultsAndGradients) {
   const Result result = run("check g.fw");
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.out, HasSubstr("grad_x: agrees with the reference"));
+  EXPECT_EQ(run("check -e 'tanh(x * 5)[::2]' --dim N=50000").status, 0);
   // Scaling up the last bit of exp makes a graph that no two implementations agree on.
   EXPECT_EQ(run("check -e 'sin(exp(x) * 1e9)' --dim N=1000").status, 1);
   EXPECT_EQ(run("check -e 'fourier(x) + wavelet(x)' --json").json()["errors"].size(), 2U);

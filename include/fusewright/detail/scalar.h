@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fusewright/dtype.h>
+#include <fusewright/error.h>
 
 #include <bit>
 #include <cstdint>
@@ -27,6 +28,9 @@ TypedScalar number_of(T number) {
   if constexpr (std::floating_point<T>) {
     return {f64, Scalar::from_real(static_cast<double>(number))};
   } else {
+    if constexpr (std::is_unsigned_v<T> && sizeof(T) == 8) {
+      if (number >> 63 != 0) throw Error("an unsigned number does not fit i64");
+    }
     return {std::same_as<T, bool> ? bool_ : i64, Scalar{static_cast<std::int64_t>(number)}};
   }
 }

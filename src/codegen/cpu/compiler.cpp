@@ -98,8 +98,7 @@ Code compile(const Kernel& kernel, const Cpu& cpu) {
   // A library of its own lets each kernel be unloaded alone.
   static std::atomic<std::uint64_t> libraries{0};
   llvm::orc::LLJIT& jit = linker();
-  llvm::orc::JITDylib& library =
-      checked<llvm::orc::JITDylib&>(jit.createJITDylib(std::to_string(libraries++)));
+  auto& library = checked<llvm::orc::JITDylib&>(jit.createJITDylib(std::to_string(libraries++)));
   Code code{{}, std::shared_ptr<void>(&library, [](llvm::orc::JITDylib* unused) {
               llvm::consumeError(linker().getExecutionSession().removeJITDylib(*unused));
               linker().getExecutionSession().getSymbolStringPool()->clearDeadEntries();
