@@ -51,7 +51,7 @@ Value call_with_rule(const FlatFunction<Value>& forward, Flat<Value> arguments, 
 
 /// A function of the same parameters as `f` that hands `f` and its flattened arguments to `body`.
 template <typename... Args, typename Body>
-auto transform(std::function<Value(Args...)> f, Body body) {
+auto transform(std::function<Value(Args...)> f, const Body& body) {
   return std::function([flat = flat_function<Value>(std::move(f)), body](Args... arguments) {
     return body(flat, Flat<Value>::of(std::tie(arguments...)));
   });

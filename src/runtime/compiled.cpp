@@ -9,9 +9,12 @@ namespace fusewright::detail {
 
 struct FunctionState {
   struct Entry {
+    Entry(Recording recording, std::span<const Argument> arguments, const JitOptions& options)
+        : forward(std::move(recording), arguments, options) {}
+
     Specialisation forward;
-    std::mutex mutex = {};
-    std::shared_ptr<DeferredBackward> backward = {};
+    std::mutex mutex;
+    std::shared_ptr<DeferredBackward> backward;
   };
 
   FlatFunction<Value> traced;
@@ -26,7 +29,7 @@ struct FunctionState {
           "a compiled function was called on tensors inside a trace; pass at least one Value, such "
           "as fw::Value(tensor), or call it before the trace");
     return entries.find(arguments, [&] {
-      return std::unique_ptr<Entry>(new Entry{{trace(arguments), arguments.leaves, options}});
+      return std::make_unique<Entry>(trace(arguments), arguments.leaves, options);
     });
   }
 

@@ -58,7 +58,7 @@ class EngineTest : public ::testing::TestWithParam<Engine> {
 };
 
 #define ON_EVERY_ENGINE(Suite)                                            \
-  class Suite : public EngineTest {};                                     \
+  using Suite = EngineTest; /* NOLINT(bugprone-macro-parentheses) */      \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(all_engines()), \
                            ::testing::PrintToStringParamName())
 

@@ -106,7 +106,8 @@ struct Flat {
 template <typename Tree>
 inline constexpr bool has_fixed_size = !is_vector<Tree>;
 template <typename... Ts>
-inline constexpr bool has_fixed_size<std::tuple<Ts...>> = (has_fixed_size<Ts> && ...);
+inline constexpr bool has_fixed_size<std::tuple<Ts...>> =
+    std::conjunction_v<std::bool_constant<has_fixed_size<Ts>>...>;
 
 inline void check_argument_count(std::size_t expected, std::size_t given) {
   if (expected == given) return;
