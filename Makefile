@@ -1,6 +1,7 @@
 # Wraps the CMake presets. Each target first installs the Debian packages that it lacks.
 
 PREFIX ?= /usr/local
+DEVICE ?= cpu
 JOBS ?= $(shell nproc)
 FUSEWRIGHT = build/bin/fusewright
 
@@ -27,7 +28,7 @@ test-long: build-all
 	ctest --preset long
 
 bench: build-all
-	build/bin/fusewright_bench --benchmark_counters_tabular=true
+	build/bin/fusewright_bench --benchmark_counters_tabular=true --device=$(DEVICE)
 
 lint: build-all
 	@scripts/setup.sh lint

@@ -5,9 +5,9 @@
 #include <fusewright/fusewright.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <random>
 #include <regex>
 #include <set>
@@ -20,6 +20,21 @@ constexpr int rounds = 25;
 constexpr int runs_per_round = 4;
 constexpr double max_relative_error = 1e-4;
 
+/// Set by --device.
+fw::Device device = fw::Device::cpu();
+
+/// On a GPU, the first axis grows so that the data does not fit its cache.
+fw::Program load_for_device(const std::filesystem::path& file) {
+  fw::Program program = fw::load(file);
+  if (device == fw::Device::cpu()) return program;
+  constexpr int growth = 16;
+  const std::int64_t rows = program.inputs().front().shape.front().value();
+  const std::regex first_axis(fmt::format(R"((input \w+: \w+\[){}\b)", rows));
+  std::ifstream stream(file);
+  return fw::parse_graph(std::regex_replace(std::string(std::istreambuf_iterator<char>(stream), {}),
+                                            first_axis, fmt::format("$01{}", rows * growth)));
+}
+
 std::vector<fw::Tensor> random_inputs(const fw::Program& program) {
   std::mt19937 random(0);
   std::uniform_real_distribution<float> uniform(0.1F, 2.0F);
@@ -27,14 +42,15 @@ std::vector<fw::Tensor> random_inputs(const fw::Program& program) {
   for (const fw::TensorSpec& spec : program.inputs()) {
     fw::Sizes shape;
     for (const fw::Dim& dim : spec.shape) shape.push_back(dim.value());
-    const fw::Tensor& input = inputs.emplace_back(fw::Tensor::empty(shape));
+    const fw::Tensor input = fw::Tensor::empty(shape);
     std::generate_n(input.mutable_data<float>(), input.size(), [&] { return uniform(random); });
+    inputs.push_back(input.to(device));
   }
   return inputs;
 }
 
 std::vector<fw::Tensor> results_in_f64(const fw::Program& program, std::vector<fw::Tensor> inputs) {
-  for (fw::Tensor& input : inputs) input = input.to(fw::f64);
+  for (fw::Tensor& input : inputs) input = input.to(fw::Device::cpu()).to(fw::f64);
   const std::string text =
       std::regex_replace(program.dump(fw::Emit::graph), std::regex("\\bf32\\b"), "f64");
   return fw::parse_graph(text).with_options({.reference = true}).run(inputs);
@@ -59,13 +75,14 @@ std::int64_t total_bytes(const std::vector<fw::Tensor>& tensors) {
   return bytes;
 }
 
-/// A threaded `memcpy` that reads and writes `traffic` bytes in all.
+/// A threaded `memcpy`, or a copy within the GPU, that reads and writes `traffic` bytes in all.
 class CopyFloor {
  public:
   explicit CopyFloor(std::int64_t traffic)
-      : source_(fw::Tensor::full({traffic / 2}, 1, fw::u8)), target_(source_.clone()) {}
+      : source_(fw::Tensor::full({traffic / 2}, 1, fw::u8, device)), target_(source_.clone()) {}
 
   void run() const {
+    if (device != fw::Device::cpu()) return target_.copy_from(source_);
     const auto* from = source_.data<std::uint8_t>();
     auto* to = target_.mutable_data<std::uint8_t>();
 #pragma omp parallel for num_threads(threads_)
@@ -85,10 +102,9 @@ class CopyFloor {
 template <typename Run>
 double time_warm(Run run) {
   run();
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < runs_per_round; ++i) run();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
-         runs_per_round;
+  return device.time([&] {
+    for (int i = 0; i < runs_per_round; ++i) run();
+  }) / runs_per_round;
 }
 
 double median(std::vector<double> values) {
@@ -112,15 +128,22 @@ double compile_seconds_per_kernel(const fw::Program& program,
   return median(seconds);
 }
 
+void check_against_f64(const std::filesystem::path& file) {
+  const fw::Program program = fw::load(file);
+  const std::vector<fw::Tensor> inputs = random_inputs(program);
+  const std::vector<fw::Tensor> expected = results_in_f64(program, inputs);
+  for (const bool fuse : {true, false}) {
+    if (!std::ranges::equal(program.with_options({.fuse = fuse}).run(inputs), expected, agree))
+      throw fw::Error(file.string() + ": the results differ from float64");
+  }
+}
+
 void time_workload(benchmark::State& state, const std::filesystem::path& file) {
-  const fw::Program fused = fw::load(file);
+  if (std::isnan(device.time([] {}))) throw fw::Error(device.description() + " gives no times");
+  check_against_f64(file);
+  const fw::Program fused = load_for_device(file);
   const fw::Program unfused = fused.with_options({.fuse = false});
   const std::vector<fw::Tensor> inputs = random_inputs(fused);
-  const std::vector<fw::Tensor> expected = results_in_f64(fused, inputs);
-  if (!std::ranges::equal(fused.run(inputs), expected, agree) ||
-      !std::ranges::equal(unfused.run(inputs), expected, agree)) {
-    throw fw::Error(file.string() + ": the results differ from float64");
-  }
   state.counters["compile_ms"] = 1e3 * compile_seconds_per_kernel(fused, inputs);
   const CopyFloor floor(total_bytes(inputs) + total_bytes(fused.run(inputs)));
 
@@ -139,14 +162,18 @@ void time_workload(benchmark::State& state, const std::filesystem::path& file) {
   state.counters["floor_ms"] = 1e3 * median(floor_times);
   state.counters["over_floor"] = median(fused_times) / median(floor_times);
   state.counters["speedup"] = median(unfused_times) / median(fused_times);
-  state.counters["kernels"] = static_cast<double>(fused.explain().kernels.size());
+  state.counters["kernels"] = static_cast<double>(fused.explain(device).kernels.size());
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
+  constexpr std::string_view device_flag = "--device=";
+  if (argc > 1 && std::string_view(argv[argc - 1]).starts_with(device_flag))
+    device = fw::Device::named(argv[--argc] + device_flag.size());
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::AddCustomContext("device", device.description());
   const fw::Info info = fw::info();
   benchmark::AddCustomContext("fusewright", fmt::format("{}, {}-bit vectors, {} threads", info.cpu,
                                                         info.vector_bits, info.threads));

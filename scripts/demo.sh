@@ -32,3 +32,7 @@ heading "Its value and gradients at x = [0.25, 1, 2] and e = [2, 0, 2]"
 heading "Fused beside unfused, forward and backward"
 "$fusewright" info | grep '^cpu'
 "$fusewright" bench "${graph[@]}" --device cpu
+if [[ $("$fusewright" info) == *cuda:0* ]]; then
+  echo
+  "$fusewright" bench "${graph[@]}" --device cuda
+fi

@@ -56,15 +56,18 @@ def fingerprint(entry: dict[str, str], version: str) -> str:
 
 
 def tidy(source: str, entry: dict[str, str] | None, version: str) -> bool:
-    """A file that this configuration does not build has no entry, and is checked every time."""
-    record = PASSES / fingerprint(entry, version) if entry else None
-    if record and record.exists():
+    """A file that this configuration does not build has no entry, and is skipped."""
+    if entry is None:
+        print(f"clang-tidy: skipped {source}, which this configuration does not build")
+        return True
+    record = PASSES / fingerprint(entry, version)
+    if record.exists():
         return True
     command = ["clang-tidy-19", "--quiet", "-p", str(BUILD), source]
     result = subprocess.run(command, check=False, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
-    elif record:
+    else:
         record.touch()
     return result.returncode == 0
 

@@ -4,20 +4,52 @@ find_package(rapidcheck REQUIRED)
 add_library(test_support STATIC support/engines.cpp)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(test_support PUBLIC
-  SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" COMMAND_PATH="$<TARGET_FILE:fusewright_command>")
+  SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" COMMAND_PATH="$<TARGET_FILE:fusewright_command>"
+  SIMULATOR_FOLDER="${PROJECT_BINARY_DIR}/sim")
 # The time goes into compiling tests, not into running them.
 target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC
   fusewright fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
 
+# Nothing else compiles this while LLVM is on.
+add_library(without_llvm OBJECT ${PROJECT_SOURCE_DIR}/src/codegen/cpu/without_llvm.cpp)
+target_link_libraries(without_llvm PRIVATE test_support)
+
+find_path(CUDA_INCLUDE_DIR cuda.h
+  HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(CUDA_INCLUDE_DIR)
+  add_subdirectory(sim)
+else()
+  message(WARNING "There is no CUDA Toolkit, so the simulator is not built and the CUDA tests are skipped.")
+endif()
+set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/with_gpu.sh ${PROJECT_BINARY_DIR})
+
 # One program for each folder. A suite whose name starts with Long belongs to `make test-long`.
-foreach(folder graph autodiff ops fuser codegen runtime io tools)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+foreach(folder graph autodiff ops fuser codegen runtime io tools sim)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE test_support)
-  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1 --gtest_filter=-*Long*.*)
+  add_dependencies(test_${folder} fusewright_command)
 endforeach()
-add_dependencies(test_tools fusewright_command)
+foreach(folder graph autodiff ops fuser codegen runtime io tools)
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1 --gtest_filter=-*Long*.*:*Cuda*)
+endforeach()
+foreach(folder graph autodiff ops fuser codegen runtime)
+  add_test(NAME ${folder}_cuda
+    COMMAND ${with_gpu} $<TARGET_FILE:test_${folder}> --gtest_brief=1 --gtest_filter=*Cuda*-*Long*.*)
+endforeach()
+# These need the simulator even where there is a real GPU.
+add_test(NAME sim COMMAND test_sim --gtest_brief=1)
+add_test(NAME runtime_sim COMMAND test_runtime --gtest_brief=1 --gtest_filter=CudaCounts.*:CudaFailures.*)
+set_tests_properties(sim runtime_sim PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
+# Without the Toolkit, CTest lists these as not run.
+get_property(cuda_tests DIRECTORY PROPERTY TESTS)
+list(FILTER cuda_tests INCLUDE REGEX "cuda$|sim$")
+if(NOT CUDA_INCLUDE_DIR AND NOT DEFINED ENV{FUSEWRIGHT_REQUIRE_CUDA})
+  set_tests_properties(${cuda_tests} PROPERTIES DISABLED ON)
+endif()
+
 set_source_files_properties(codegen/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(test_codegen PRIVATE OpenMP::OpenMP_CXX)
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -21,6 +22,7 @@ struct Engine {
   std::string name;
   Program program;
   double compile_seconds = 0;
+  int runs_per_round = 0;
   std::vector<double> seconds = {};
 };
 
@@ -33,20 +35,26 @@ Engine prepare(const std::string& name, const Job& job, bool fuse,
   const double before = statistics().compile_seconds;
   engine.program.run(inputs);
   engine.compile_seconds = statistics().compile_seconds - before;
+  job.device.synchronize();
+  for (const Clock::time_point start = Clock::now();
+       engine.runs_per_round == 0 || Clock::now() - start < round_length; ++engine.runs_per_round) {
+    engine.program.run(inputs);
+    job.device.synchronize();
+  }
   return engine;
 }
 
-double seconds_per_run(const Program& program, const std::vector<Tensor>& inputs) {
-  program.run(inputs);
-  const Clock::time_point start = Clock::now();
-  int runs = 0;
-  for (; Clock::now() - start < round_length; ++runs) program.run(inputs);
-  return std::chrono::duration<double>(Clock::now() - start).count() / std::max(runs, 1);
+double seconds_per_run(const Engine& engine, const std::vector<Tensor>& inputs, Device device) {
+  engine.program.run(inputs);
+  const double seconds = device.time([&] {
+    for (int run = 0; run < engine.runs_per_round; ++run) engine.program.run(inputs);
+  });
+  return seconds / engine.runs_per_round;
 }
 
-Json summarise(Engine& engine) {
+Json summarise(Engine& engine, Device device) {
   std::ranges::sort(engine.seconds);
-  const Explanation explanation = engine.program.explain();
+  const Explanation explanation = engine.program.explain(device);
   std::int64_t bytes = 0;
   for (const Explanation::Kernel& kernel : explanation.kernels)
     bytes += kernel.bytes_read + kernel.bytes_written;
@@ -58,6 +66,7 @@ Json summarise(Engine& engine) {
 }
 
 std::string duration_string(double seconds) {
+  if (std::isnan(seconds)) return "unknown";
   return seconds < 1e-3 ? fmt::format("{:.2f} us", seconds * 1e6)
                         : fmt::format("{:.2f} ms", seconds * 1e3);
 }
@@ -79,7 +88,7 @@ int bench_command(const Flags& flags) {
   // Interleaved, so that a noisy moment falls on both.
   for (int round = 0; round < rounds; ++round) {
     for (Engine& engine : engines)
-      engine.seconds.push_back(seconds_per_run(engine.program, inputs));
+      engine.seconds.push_back(seconds_per_run(engine, inputs, job.device));
   }
 
   Json report{{"device", job.device.str()}};
@@ -87,7 +96,7 @@ int bench_command(const Flags& flags) {
   std::string table =
       fmt::format(row, "", "time", "kernels", "bytes moved", "temporary", "compile");
   for (Engine& engine : engines) {
-    const Json result = report[engine.name] = summarise(engine);
+    const Json result = report[engine.name] = summarise(engine, job.device);
     table += fmt::format(row, engine.name, duration_string(result["seconds"]),
                          result["kernels"].get<int>(), bytes_string(result["bytes"]),
                          bytes_string(result["temporary_bytes"]),
@@ -97,7 +106,10 @@ int bench_command(const Flags& flags) {
     const double speedup =
         report["unfused"]["seconds"].get<double>() / report["fused"]["seconds"].get<double>();
     report["speedup"] = speedup;
-    table += fmt::format("fused is {:.2f} times as fast on {}\n", speedup, job.device.str());
+    const std::string device = fmt::format("{} ({})", job.device.str(), job.device.description());
+    table += std::isnan(speedup)
+                 ? device + " gave no times\n"
+                 : fmt::format("fused is {:.2f} times as fast on {}\n", speedup, device);
   }
   std::cout << (flags.json ? report.dump(2) + "\n" : table);
   return 0;

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fusewright/autodiff.h>
 
 #include <algorithm>
 #include <cmath>
@@ -66,23 +67,41 @@ void compare(const std::vector<T>& actual, const std::vector<T>& expected, doubl
   }
 }
 
-/// Adds the gradient for each floating-point input, unless the flags chose some.
-Program with_every_gradient(const Program& program, const Flags& flags) {
-  if (!flags.gradients.empty() || !is_floating(program.outputs().front().dtype)) return program;
-  std::vector<std::string> names;
-  for (const TensorSpec& spec : program.inputs()) {
-    const bool is_output_already =
-        std::ranges::count(program.outputs(), "grad_" + spec.name, &TensorSpec::name) > 0;
-    if (is_floating(spec.dtype) && !is_output_already) names.push_back(spec.name);
+/// Adds the gradient for each floating-point input, unless the flags chose some. The cotangent is
+/// one more input: with ones, the gradient of a normalisation would be nothing but rounding error.
+Program with_every_gradient(const Program& program, const Flags& flags, const JitOptions& options) {
+  const TensorSpec& first = program.outputs().front();
+  if (!flags.gradients.empty() || !is_floating(first.dtype)) return program;
+  const auto unused = [](std::string name, const std::vector<TensorSpec>& taken) {
+    while (std::ranges::count(taken, name, &TensorSpec::name) > 0) name += '_';
+    return name;
+  };
+  std::vector<TensorSpec> inputs = program.inputs();
+  std::vector<TensorSpec> outputs = program.outputs();
+  for (const TensorSpec& spec : inputs) {
+    if (is_floating(spec.dtype))
+      outputs.push_back({unused("grad_" + spec.name, outputs), spec.dtype, spec.shape});
   }
-  return program.with_gradients(names);
+  inputs.push_back({unused("cotangent", inputs), first.dtype, first.shape});
+  std::vector<std::string> names(outputs.size());
+  std::ranges::transform(outputs, names.begin(), &TensorSpec::name);
+  const auto both = [&](std::vector<Value> values) {
+    const Value cotangent = values.back();
+    values.pop_back();
+    std::vector<Value> results = program(values);
+    std::erase_if(values, [](const Value& value) { return !is_floating(value.dtype()); });
+    std::ranges::copy(gradients(results.front(), values, cotangent), std::back_inserter(results));
+    return results;
+  };
+  return trace(both, inputs, names).with_options(options);
 }
 
 Json check(const Flags& flags) {
   Job job = load_job(flags);
   fix_sizes(job, flags);
   announce_device(job, flags);
-  const Program program = with_every_gradient(job.program, flags);
+  job.program = with_every_gradient(job.program, flags, job.options);
+  const Program& program = job.program;
   const Program reference = program.with_options({.reference = true});
   const double tolerance = tolerance_for(program);
   std::vector<Agreement> agreements(program.outputs().size());

@@ -30,7 +30,7 @@ int dump_command(const Flags& flags) {
 int explain_command(const Flags& flags) {
   Job job = load_job(flags);
   fix_sizes(job, flags);
-  const Explanation explanation = job.program.explain();
+  const Explanation explanation = job.program.explain(job.device);
   std::cout << (flags.json ? explanation.json() + "\n" : explanation.str());
   return 0;
 }
@@ -64,6 +64,7 @@ int info_command(const Flags& flags) {
   row("cpu", found.vector_bits == 0 ? found.cpu
                                     : fmt::format("{}, {}-bit vectors, {} threads", found.cpu,
                                                   found.vector_bits, found.threads));
+  for (const Device gpu : std::span(found.devices).subspan(1)) row(gpu.str(), gpu.description());
   if (!found.why_no_cuda.empty()) row("cuda", "unavailable: " + found.why_no_cuda);
   for (const auto& [name, version] : found.libraries) row(name, version);
   if (!found.why_no_nvrtc.empty()) row("NVRTC", "unavailable: " + found.why_no_nvrtc);

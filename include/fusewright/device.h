@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <string>
 #include <string_view>
 
 namespace fusewright {
+
+namespace detail::cuda {
+class Gpu;
+}
 
 /// Where a tensor lives. A compiled function runs where its arguments are.
 class Device {
@@ -15,14 +20,23 @@ class Device {
   static Device cpu() { return {Kind::cpu, 0}; }
   /// Throws, with the reason, if kernels cannot run on that GPU.
   static Device cuda(int index = 0);
-  /// The fastest device that works.
+  /// The first GPU that works, or else the CPU.
   static Device best();
   /// Reads "auto", "cpu", "cuda" or "cuda:1".
   static Device named(std::string_view name);
 
   Kind kind() const { return kind_; }
   int index() const { return index_; }
+  /// "cpu" or "cuda:0".
   std::string str() const;
+  /// The processor's or the GPU's model.
+  std::string description() const;
+
+  /// Calls on a GPU return before their kernels finish. This waits for those on this thread's
+  /// stream, and throws if one failed. Copying a tensor to the CPU waits too.
+  void synchronize() const;
+  /// The seconds that the device takes over what `work` queues. A GPU is timed by events.
+  double time(const std::function<void()>& work) const;
 
   friend bool operator==(Device, Device) = default;
 
@@ -34,5 +48,23 @@ class Device {
 };
 
 std::ostream& operator<<(std::ostream& stream, Device device);
+
+/// While it lives, this thread's work on `device` is queued on the caller's `cudaStream_t` or
+/// `CUstream`. That work follows what was queued before the scope, and precedes what comes after
+/// it.
+class StreamScope {
+ public:
+  explicit StreamScope(void* stream, Device device = Device::cuda());
+  StreamScope(const StreamScope&) = delete;
+  StreamScope& operator=(const StreamScope&) = delete;
+  ~StreamScope();
+
+ private:
+  friend class detail::cuda::Gpu;
+
+  void* stream_;
+  Device device_;
+  const StreamScope* outer_;
+};
 
 }  // namespace fusewright

@@ -34,7 +34,7 @@ struct Statistics {
   std::int64_t kernels_compiled = 0;
   double compile_seconds = 0;
   std::int64_t kernels_cached = 0;
-  /// Freed tensor memory that is kept for reuse.
+  /// Freed host memory that is kept for reuse.
   std::int64_t cached_bytes = 0;
 };
 

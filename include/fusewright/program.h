@@ -41,7 +41,7 @@ class Program {
 
   /// Both describe a run on row-major inputs. A named size is an argument of the kernels, and
   /// counts as its example value in bytes.
-  Explanation explain() const;
+  Explanation explain(Device device = Device::cpu()) const;
   std::string dump(const DumpOptions& what) const;
 
   /// Writes a `.fw` graph file.

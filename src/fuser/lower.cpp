@@ -54,8 +54,8 @@ Index loops_from(const std::vector<int>& loops) {
 /// Builds one phase. Its values are asked for by node and index, and then all emitted in order.
 class PhaseBuilder {
  public:
-  PhaseBuilder(const Graph& graph, const Grouping& grouping, int group,
-               const std::vector<Layout>& layouts, Kernel& kernel, const Space& space)
+  PhaseBuilder(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts,
+               Kernel& kernel, const Space& space)
       : graph_(graph),
         grouping_(grouping),
         group_(group),
@@ -188,15 +188,16 @@ class PhaseBuilder {
 
   Access access(int node, const Index& index) {
     const Node& held = graph_[node];
-    const bool is_input = held.op == Op::input;
+    const auto given = layouts_.find(node);
+    const auto [strides, aligned] =
+        given != layouts_.end() ? given->second : Layout{row_major_strides(held.shape)};
     auto buffer = std::ranges::find(kernel_.buffers, node, &Buffer::node);
     if (buffer == kernel_.buffers.end()) {
       Buffer::Role role = is_loaded(node) ? Buffer::Role::input : Buffer::Role::output;
       if (held.weak) role = Buffer::Role::number;
-      buffer = kernel_.buffers.insert(
-          buffer, {"", role, held.dtype, held.shape, !is_input || layouts_[node].aligned, node});
+      buffer = kernel_.buffers.insert(buffer, {"", role, held.dtype, held.shape, aligned, node});
     }
-    const Shape strides = is_input ? layouts_[node].strides : row_major_strides(held.shape);
+
     Access result{static_cast<int>(buffer - kernel_.buffers.begin()), 0,
                   Shape(phase_.axis_count(), 0)};
     for (std::size_t axis = 0; axis < index.size(); ++axis) {
@@ -210,7 +211,7 @@ class PhaseBuilder {
   const Graph& graph_;
   const Grouping& grouping_;
   int group_;
-  const std::vector<Layout>& layouts_;
+  const Layouts& layouts_;
   Kernel& kernel_;
   std::size_t rank_;
   Phase phase_;
@@ -237,12 +238,11 @@ void sort_buffers(Kernel& kernel) {
 
 }  // namespace
 
-Kernel lower(const Graph& graph, const Grouping& grouping, int group,
-             const std::vector<Layout>& input_layouts) {
+Kernel lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts) {
   Kernel kernel;
   const auto& [space, results] = grouping.groups[group];
   const auto builder = [&](const Space& loops) {
-    return PhaseBuilder(graph, grouping, group, input_layouts, kernel, loops);
+    return PhaseBuilder(graph, grouping, group, layouts, kernel, loops);
   };
   for (const int result : results) {
     if (graph[result].kind() == Kind::placement) {

@@ -91,13 +91,17 @@ class Placer {
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, const std::vector<Layout>& input_layouts, const Target& target,
+Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
                bool fuse) {
   Plan plan{simplify(graph)};
   const Grouping grouping = group(plan.graph, fuse);
   plan.refusals = grouping.refusals;
+  Layouts by_node;
+  for (int i = 0; i < std::ssize(layouts); ++i)
+    by_node[i < graph.input_count() ? i : plan.graph.outputs()[i - graph.input_count()]] =
+        layouts[i];
   for (int i = 0; i < std::ssize(grouping.groups); ++i) {
-    plan.steps.push_back({schedule(lower(plan.graph, grouping, i, input_layouts), target), {}});
+    plan.steps.push_back({schedule(lower(plan.graph, grouping, i, by_node), target), {}});
   }
   Placer placer(plan);
   for (Step& step : plan.steps) placer.place(step);

@@ -31,7 +31,8 @@ struct Plan {
   std::vector<Explanation::Refusal> refusals = {};
 };
 
-Plan make_plan(const Graph& graph, const std::vector<Layout>& input_layouts, const Target& target,
+/// `layouts` has one for each input. It may go on with those of outputs that are not reshapes.
+Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
                bool fuse);
 
 /// The layouts of inputs that are all row-major and aligned.

@@ -100,12 +100,14 @@ void schedule_for_cpu(Phase& phase, const Kernel& kernel, const Target& target) 
 /// The elements that one GPU thread can load and store with aligned accesses of up to 16 bytes.
 int packed_lanes(const Phase& phase, const Kernel& kernel) {
   const int axis = phase.schedule.vector_axis;
-  std::int64_t widest = 2;
+  std::int64_t widest = 0;
   for_each_access(phase, [&](const Access& access) {
     if (access.strides[axis] == 1)
       widest = std::max(widest, size_of(kernel.buffers[access.buffer].dtype));
   });
-  const auto lanes = gpu_access_bytes / widest;
+  if (widest == 0) return 1;
+  // Sixteen lanes of bytes would make a long kernel.
+  const auto lanes = gpu_access_bytes / std::max<std::int64_t>(widest, 2);
   bool packs = phase.inner.empty();
   for_each_access(phase, [&](const Access& access) {
     if (access.strides[axis] == 0) return;

@@ -8,7 +8,7 @@
 #include "graph/print.h"
 #include "io/files.h"
 #include "io/program_data.h"
-#include "runtime/specialisation.h"
+#include "runtime/inspection.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright {
@@ -144,7 +144,11 @@ Program Program::with_gradients(const std::vector<std::string>& input_names) con
   return ProgramData::make(std::move(recording), data_->options);
 }
 
-Explanation Program::explain() const { return detail::explain(inspection_of(*data_)); }
+Explanation Program::explain(Device device) const {
+  Inspection inspection = inspection_of(*data_);
+  inspection.device = device;
+  return detail::explain(inspection);
+}
 
 std::string Program::dump(const DumpOptions& what) const {
   return detail::dump(inspection_of(*data_), what);

@@ -28,10 +28,23 @@ class LoadedKernel {
 /// What the runtime needs of a device.
 class Backend {
  public:
+  enum class Direction : std::uint8_t { within, from_host, to_host };
+
   virtual ~Backend() = default;
 
   virtual void* allocate(std::int64_t bytes) const = 0;
   virtual void deallocate(void* block, std::int64_t bytes) const = 0;
+  /// Returns freed memory to the system.
+  virtual void release_cached_memory() const = 0;
+  /// Throws if kernels could not use a caller's pointer.
+  virtual void check_borrowed(const void* pointer, DType dtype) const = 0;
+  /// A copy to or from the host has finished when this returns.
+  virtual void copy(void* target, const void* source, std::int64_t bytes,
+                    Direction direction) const = 0;
+  virtual void synchronize() const = 0;
+  /// In seconds.
+  virtual double time(const std::function<void()>& work) const = 0;
+
   virtual Target target(const JitOptions& options) const = 0;
   /// Tells apart all the options that change the code of one kernel.
   virtual std::string code_key(const JitOptions& options) const = 0;
@@ -40,9 +53,10 @@ class Backend {
 };
 
 const Backend& cpu_backend();
+const Backend& cuda_backend(int index);
 const Backend& backend_of(Device device);
 
-/// Why `Device::cuda` throws.
-std::string why_no_cuda();
+/// Every GPU that works.
+std::vector<Device> usable_gpus();
 
 }  // namespace fusewright::detail

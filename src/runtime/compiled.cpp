@@ -74,8 +74,8 @@ std::pair<Flat<Tensor>, FlatBackward> Compiled::vjp(const Arguments& arguments) 
   {
     const std::scoped_lock lock(entry.mutex);
     if (!entry.backward)
-      entry.backward =
-          std::make_shared<DeferredBackward>(entry.forward.recording(), state_->options);
+      entry.backward = std::make_shared<DeferredBackward>(entry.forward.recording(),
+                                                          entry.forward.device(), state_->options);
   }
   return {call(arguments), entry.backward->save(arguments.leaves)};
 }

@@ -1,6 +1,9 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <chrono>
+#include <cstring>
+
 #include "codegen/cpu/compiler.h"
 #include "graph/float_mode.h"
 #include "runtime/allocator.h"
@@ -41,6 +44,23 @@ class CpuBackend final : public Backend {
   void* allocate(std::int64_t bytes) const override { return allocate_host(bytes); }
 
   void deallocate(void* block, std::int64_t bytes) const override { free_host(block, bytes); }
+
+  void release_cached_memory() const override { release_cached_host_memory(); }
+
+  void check_borrowed(const void* /*pointer*/, DType /*dtype*/) const override {}
+
+  void copy(void* target, const void* source, std::int64_t bytes,
+            Direction /*direction*/) const override {
+    std::memcpy(target, source, bytes);
+  }
+
+  void synchronize() const override {}
+
+  double time(const std::function<void()>& work) const override {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
 
   Target target(const JitOptions& options) const override {
     return {.vector_bits = cpu::cpu_named(options.cpu).vector_bits};

@@ -11,8 +11,9 @@ std::uint64_t version_of(const Tensor& tensor) { return TensorData::of(tensor).s
 
 }  // namespace
 
-DeferredBackward::DeferredBackward(const Recording& forward, JitOptions options)
-    : options_(std::move(options)),
+DeferredBackward::DeferredBackward(const Recording& forward, Device device, JitOptions options)
+    : device_(device),
+      options_(std::move(options)),
       captured_(forward.captured),
       argument_count_(forward.trace.inputs.size() - captured_.size()) {
   const DefaultFloatMode mode;
@@ -55,6 +56,9 @@ std::vector<Tensor> DeferredBackward::run(const std::vector<Saved>& saved,
       fail("backward: cotangent {} is {}, but its result is {}", i + 1, type_of(cotangents[i]),
            type_of(expected[i]));
     }
+    if (cotangents[i].device() != device_)
+      fail("backward: cotangent {} is on {} but its result is on {}; move it with to()", i + 1,
+           cotangents[i].device().str(), device_.str());
     arguments.leaves.emplace_back(cotangents[i]);
   }
   const auto make = [&] {

@@ -8,7 +8,7 @@ namespace fusewright::detail {
 /// rest.
 class DeferredBackward : public std::enable_shared_from_this<DeferredBackward> {
  public:
-  DeferredBackward(const Recording& forward, JitOptions options);
+  DeferredBackward(const Recording& forward, Device device, JitOptions options);
 
   /// Keeps those of the forward call's arguments and captured tensors that the backward reads.
   FlatBackward save(std::span<const Argument> arguments);
@@ -23,6 +23,7 @@ class DeferredBackward : public std::enable_shared_from_this<DeferredBackward> {
 
   std::vector<Tensor> run(const std::vector<Saved>& saved, const std::vector<Tensor>& cotangents);
 
+  Device device_;
   JitOptions options_;
   std::vector<Tensor> captured_;
   /// From the saved inputs and then the cotangents, to the gradients.

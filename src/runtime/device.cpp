@@ -3,25 +3,45 @@
 #include <charconv>
 #include <ostream>
 
+#include "codegen/cpu/target.h"
 #include "graph/fail.h"
 #include "runtime/backend.h"
+#include "runtime/cuda/gpu.h"
 
 namespace fusewright {
 
-std::string detail::why_no_cuda() {
-  return "this version generates and compiles CUDA kernels, but does not launch them";
+const detail::Backend& detail::backend_of(Device device) {
+  return device == Device::cpu() ? cpu_backend() : cuda_backend(device.index());
 }
 
-const detail::Backend& detail::backend_of(Device device) {
-  if (device != Device::cpu()) internal_error("no backend for " + device.str());
-  return cpu_backend();
+std::vector<Device> detail::usable_gpus() {
+  std::vector<Device> gpus;
+  for (int index = 0; index < cuda::driver().device_count; ++index) {
+    if (cuda::why_unavailable(index).empty()) gpus.push_back(Device::cuda(index));
+  }
+  return gpus;
 }
 
 Device Device::cuda(int index) {
-  detail::fail("cuda:{} is unavailable: {}", index, detail::why_no_cuda());
+  const std::string obstacle = detail::cuda::why_unavailable(index);
+  if (!obstacle.empty()) detail::fail("cuda:{} is unavailable: {}", index, obstacle);
+  return {Kind::cuda, index};
 }
 
-Device Device::best() { return cpu(); }
+Device Device::best() {
+  const std::vector<Device> gpus = detail::usable_gpus();
+  return gpus.empty() ? cpu() : gpus.front();
+}
+
+std::string Device::description() const {
+  return kind_ == Kind::cpu ? detail::cpu::cpu_named("").name : detail::cuda::describe_gpu(index_);
+}
+
+void Device::synchronize() const { detail::backend_of(*this).synchronize(); }
+
+double Device::time(const std::function<void()>& work) const {
+  return detail::backend_of(*this).time(work);
+}
 
 Device Device::named(std::string_view name) {
   if (name == "auto") return best();

@@ -65,7 +65,9 @@ std::string dump(const Inspection& inspection, const DumpOptions& what) {
   const bool names_gpu = what.arch.starts_with("sm_");
   if (emits_cuda && !what.arch.empty() && !names_gpu)
     fail("dump: '{}' is not a GPU architecture such as sm_90", what.arch);
-  const bool for_gpu = emits_cuda || (names_gpu && !emits_cpu);
+  const bool for_gpu =
+      emits_cuda ||
+      (!emits_cpu && (what.arch.empty() ? inspection.device != Device::cpu() : names_gpu));
   const cpu::Cpu& processor =
       cpu::cpu_named(for_gpu || what.arch.empty() ? inspection.options.cpu : what.arch);
   const Plan plan = make_plan(graph, inspection.layouts, {for_gpu, processor.vector_bits},

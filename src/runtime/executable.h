@@ -13,7 +13,7 @@ namespace fusewright::detail {
 class Executable {
  public:
   virtual ~Executable() = default;
-  /// The outputs are contiguous, and overlap nothing.
+  /// The outputs have the layouts that were planned, and overlap nothing.
   virtual void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const = 0;
 };
 

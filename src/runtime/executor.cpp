@@ -32,6 +32,7 @@ class PlanExecutor final : public Executable {
       arena_bytes_ += round_up(bytes.substitute(sizes).value(), arena_alignment);
     }
     const int threads = thread_count(options.threads);
+    std::vector<const Kernel*> kernels;
     for (const Step& step : plan.steps) {
       LoadedStep loaded{nullptr, step.locations, {}, {}};
       for (const std::string& name : step.kernel.sizes)
@@ -43,10 +44,12 @@ class PlanExecutor final : public Executable {
           loaded.launches.push_back({i, tasks, threads_for(phase, sizes, tasks, threads)});
       }
       if (loaded.launches.empty()) continue;
-      loaded.kernel = load_cached(step.kernel, backend_of(device), options);
+      kernels.push_back(&step.kernel);
       most_buffers_ = std::max(most_buffers_, step.locations.size());
       steps_.push_back(std::move(loaded));
     }
+    const auto compiled = load_cached(kernels, backend_of(device), options);
+    for (std::size_t i = 0; i < steps_.size(); ++i) steps_[i].kernel = compiled[i];
   }
 
   void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {

@@ -65,8 +65,9 @@ Explanation::Kernel describe(const Graph& graph, const Kernel& kernel) {
 
 Explanation explain(const Inspection& inspection) {
   const DefaultFloatMode mode;
-  const Plan plan = make_plan(Graph(inspection.trace), inspection.layouts,
-                              cpu_backend().target(inspection.options), inspection.options.fuse);
+  const Plan plan =
+      make_plan(Graph(inspection.trace), inspection.layouts,
+                backend_of(inspection.device).target(inspection.options), inspection.options.fuse);
   Explanation explanation;
   for (const Step& step : plan.steps)
     explanation.kernels.push_back(describe(plan.graph, step.kernel));

@@ -1,8 +1,10 @@
+#include <fmt/format.h>
 #include <fusewright/info.h>
 
 #include "codegen/cpu/compiler.h"
 #include "codegen/cuda/nvrtc.h"
 #include "runtime/allocator.h"
+#include "runtime/cuda/gpu.h"
 #include "runtime/environment.h"
 #include "runtime/kernel_cache.h"
 
@@ -13,15 +15,18 @@ using namespace detail;
 Info info() {
   const cpu::Cpu& chosen = cpu::cpu_named("");
   Info result{.version = FUSEWRIGHT_VERSION,
-              .devices = {Device::cpu()},
+              .devices = usable_gpus(),
               .cpu = chosen.name,
               .vector_bits = cpu::can_compile() ? chosen.vector_bits : 0,
               .threads = thread_count(0),
               .libraries = cpu::library_versions(),
               .max_cached_kernels = max_cached_kernels,
               .max_cached_bytes = max_cached_bytes,
-              .why_no_cuda = why_no_cuda(),
+              .why_no_cuda = usable_gpus().empty() ? cuda::why_unavailable(0) : "",
               .why_no_nvrtc = cuda::why_no_nvrtc()};
+  result.devices.insert(result.devices.begin(), Device::cpu());
+  if (const int version = cuda::driver().version; version > 0)
+    result.libraries["CUDA driver"] = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
   if (result.why_no_nvrtc.empty()) result.libraries["NVRTC"] = cuda::nvrtc_version();
   return result;
 }
@@ -34,7 +39,9 @@ Statistics statistics() {
 
 void clear_caches() {
   clear_kernel_cache();
-  release_cached_host_memory();
+  cpu_backend().release_cached_memory();
+  for (const cuda::Gpu* gpu : cuda::Gpu::started())
+    cuda_backend(gpu->index()).release_cached_memory();
 }
 
 }  // namespace fusewright

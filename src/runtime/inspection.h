@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fusewright/device.h>
 #include <fusewright/inspect.h>
 #include <fusewright/options.h>
 
@@ -14,6 +15,7 @@ struct Inspection {
   std::size_t argument_count = 0;
   std::vector<Layout> layouts;
   JitOptions options;
+  Device device = Device::cpu();
 };
 
 Explanation explain(const Inspection& inspection);

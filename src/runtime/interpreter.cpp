@@ -29,11 +29,13 @@ Elements read(const Argument& argument) {
 
 void write(const Elements& elements, const Tensor& output) {
   const DType dtype = output.dtype();
-  auto* bytes = static_cast<std::byte*>(output.mutable_data());
+  const Tensor host = Tensor::empty(output.shape(), dtype);
+  auto* bytes = static_cast<std::byte*>(host.mutable_data());
   for (const Scalar element : elements) {
     store_scalar(bytes, element, dtype);
     bytes += size_of(dtype);
   }
+  output.copy_from(host);
 }
 
 /// Calls `visit(i, j)` for each element i of `narrow`, and its place j in `wide` along `stride`.

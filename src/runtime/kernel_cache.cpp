@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <chrono>
+#include <future>
 #include <list>
 #include <mutex>
 #include <unordered_map>
 
+#include "graph/float_mode.h"
 #include "runtime/environment.h"
 
 namespace fusewright::detail {
@@ -69,10 +72,8 @@ Cache& cache() {
   return *instance;
 }
 
-}  // namespace
-
-std::shared_ptr<const LoadedKernel> load_cached(const Kernel& kernel, const Backend& backend,
-                                                const JitOptions& options) {
+std::shared_ptr<const LoadedKernel> load_one(const Kernel& kernel, const Backend& backend,
+                                             const JitOptions& options) {
   const std::shared_ptr<Entry> entry =
       cache().find_or_add(backend.code_key(options) + "\n" + print_kernel(kernel, false));
   const std::scoped_lock lock(entry->mutex);
@@ -85,6 +86,27 @@ std::shared_ptr<const LoadedKernel> load_cached(const Kernel& kernel, const Back
     log_event(fmt::format("compiled {} in {:.1f} ms", kernel.name, 1e3 * seconds));
   }
   return entry->kernel;
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<const LoadedKernel>> load_cached(
+    const std::vector<const Kernel*>& kernels, const Backend& backend, const JitOptions& options) {
+  std::vector<std::shared_ptr<const LoadedKernel>> loaded(kernels.size());
+  std::atomic<std::size_t> next{0};
+  const auto work = [&] {
+    const DefaultFloatMode mode;
+    for (std::size_t i = next++; i < kernels.size(); i = next++)
+      loaded[i] = load_one(*kernels[i], backend, options);
+  };
+  // Not OpenMP's threads: these carry exceptions back, and work after `fork`.
+  std::vector<std::future<void>> helpers;
+  const std::size_t threads = std::min<std::size_t>(thread_count(options.threads), kernels.size());
+  for (std::size_t i = 1; i < threads; ++i)
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return loaded;
 }
 
 Statistics kernel_statistics() { return cache().statistics(); }

@@ -9,9 +9,9 @@ namespace fusewright::detail {
 /// A function keeps its own kernels alive, so this only bounds those that might be wanted again.
 inline constexpr std::size_t max_cached_kernels = 1024;
 
-/// Compiles a kernel, unless one with the same code is among those used most recently.
-std::shared_ptr<const LoadedKernel> load_cached(const Kernel& kernel, const Backend& backend,
-                                                const JitOptions& options);
+/// Compiles, in parallel, each kernel whose code is not among those used most recently.
+std::vector<std::shared_ptr<const LoadedKernel>> load_cached(
+    const std::vector<const Kernel*>& kernels, const Backend& backend, const JitOptions& options);
 
 /// Fills in the counts of kernels.
 Statistics kernel_statistics();

@@ -9,25 +9,37 @@
 
 namespace fusewright::detail {
 
-bool is_aligned(const Tensor& tensor) {
-  return reinterpret_cast<std::uintptr_t>(tensor.data()) % 16 == 0;
+namespace {
+
+/// The CPU if there are only numbers.
+Device common_device(const std::vector<Argument>& inputs, std::size_t argument_count) {
+  const auto first =
+      std::ranges::find_if(inputs, [](const Argument& input) { return input.tensor != nullptr; });
+  if (first == inputs.end()) return Device::cpu();
+  const auto where = [&](auto input) {
+    const std::size_t position = input - inputs.begin();
+    return fmt::format(
+        "{} is on {}",
+        position < argument_count ? fmt::format("argument {}", position + 1) : "a captured tensor",
+        input->tensor->device().str());
+  };
+  for (auto input = first; input != inputs.end(); ++input) {
+    if (input->tensor != nullptr && input->tensor->device() != first->tensor->device())
+      fail("{} but {}; move one of them with to()", where(input), where(first));
+  }
+  return first->tensor->device();
 }
 
-Layout layout_of(const Tensor& tensor) { return {to_shape(tensor.strides()), is_aligned(tensor)}; }
+}  // namespace
 
 Specialisation::Specialisation(Recording recording, std::span<const Argument> arguments,
                                JitOptions options)
     : recording_(std::move(recording)), options_(std::move(options)) {
   std::vector<Argument> inputs(arguments.begin(), arguments.end());
   inputs.insert(inputs.end(), recording_.captured.begin(), recording_.captured.end());
-  for (const Argument& input : inputs) {
-    if (input.tensor == nullptr) {
-      layouts_.emplace_back();
-    } else {
-      layouts_.push_back(layout_of(*input.tensor));
-      device_ = input.tensor->device();
-    }
-  }
+  device_ = common_device(inputs, arguments.size());
+  for (const Argument& input : inputs)
+    layouts_.push_back(input.tensor == nullptr ? Layout() : layout_of(*input.tensor));
   for (const Value& output : recording_.trace.outputs)
     output_shapes_.push_back(values_of(output.shape()));
 }
@@ -38,7 +50,7 @@ const Executable& Specialisation::executable() const {
   if (!executable_) {
     const DefaultFloatMode mode;
     Graph graph(recording_.trace);
-    executable_ = options_.reference || !cpu::can_compile()
+    executable_ = options_.reference || (device_ == Device::cpu() && !cpu::can_compile())
                       ? make_interpreter(std::move(graph))
                       : load_plan(make_plan(graph, layouts_, backend_of(device_).target(options_),
                                             options_.fuse),
@@ -78,6 +90,9 @@ void Specialisation::check_outputs(std::span<const Tensor> outputs) const {
       fail("into: output {} is {}, but the result is {}", i + 1, type_of(output),
            type_of(results[i]));
     }
+    if (output.device() != device_)
+      fail("into: output {} is on {} but the function runs on {}; move it with to()", i + 1,
+           output.device().str(), device_.str());
     if (!output.is_writable()) fail("into: output {} was borrowed through a const pointer", i + 1);
     if (may_overlap_itself(output))
       fail("into: the elements of output {} overlap each other", i + 1);
@@ -94,7 +109,9 @@ bool Specialisation::can_write_directly(const Tensor& output,
   const auto overlaps = [&](const Argument& input) {
     return input.tensor != nullptr && may_overlap(output, *input.tensor);
   };
-  return output.is_contiguous() && std::ranges::none_of(arguments, overlaps) &&
+  // GPU kernels store 16 bytes at a time.
+  return output.is_contiguous() && (device_ == Device::cpu() || is_aligned(output)) &&
+         std::ranges::none_of(arguments, overlaps) &&
          std::ranges::none_of(recording_.captured, overlaps);
 }
 

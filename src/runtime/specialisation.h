@@ -11,17 +11,16 @@
 
 namespace fusewright::detail {
 
-/// True if its first element lies on a 16-byte boundary.
-bool is_aligned(const Tensor& tensor);
-Layout layout_of(const Tensor& tensor);
-
 /// A function as traced for one combination of dtypes, shapes, strides and device.
 class Specialisation {
  public:
   Specialisation(Recording recording, std::span<const Argument> arguments, JitOptions options);
 
   const Recording& recording() const { return recording_; }
-  Inspection inspection() const { return {recording_.trace, argument_count(), layouts_, options_}; }
+  Device device() const { return device_; }
+  Inspection inspection() const {
+    return {recording_.trace, argument_count(), layouts_, options_, device_};
+  }
 
   std::vector<Tensor> run(std::span<const Argument> arguments) const;
   void run_into(std::span<const Tensor> outputs, std::span<const Argument> arguments) const;

@@ -4,6 +4,7 @@
 
 #include "graph/fail.h"
 #include "graph/float_mode.h"
+#include "runtime/copy.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright {
@@ -24,8 +25,10 @@ TensorData borrowed(const void* pointer, DType dtype, const Sizes& shape, const 
   check_shape("borrow", to_shape(shape));
   if (!strides.empty() && strides.size() != shape.size())
     fail("borrow: {} strides were given for {} axes", strides.size(), shape.size());
-  if (pointer == nullptr && element_count(to_shape(shape)) != 0)
-    fail("borrow: the pointer is null");
+  if (element_count(to_shape(shape)) != 0) {
+    if (pointer == nullptr) fail("borrow: the pointer is null");
+    backend_of(device).check_borrowed(pointer, dtype);
+  }
   return {std::make_shared<Storage>(),
           static_cast<std::byte*>(const_cast<void*>(pointer)),
           dtype,
@@ -42,36 +45,6 @@ std::pair<const std::byte*, const std::byte*> extent_of(const TensorData& tensor
     (tensor.strides[axis] < 0 ? low : high) += (tensor.shape[axis] - 1) * tensor.strides[axis];
   }
   return {tensor.data + low * size_of(tensor.dtype), tensor.data + high * size_of(tensor.dtype)};
-}
-
-/// Copies between tensors that do not overlap, at least one of which is contiguous.
-void copy_elements(const Tensor& target, const Tensor& source) {
-  if (source.size() == 0) return;
-  auto* to = static_cast<std::byte*>(target.mutable_data());
-  const auto* from = static_cast<const std::byte*>(source.data());
-  const DType to_dtype = target.dtype();
-  const DType from_dtype = source.dtype();
-  const bool gathers = target.is_contiguous();
-  if (to_dtype == from_dtype && gathers && source.is_contiguous()) {
-    std::memcpy(to, from, source.nbytes());
-    return;
-  }
-  const DefaultFloatMode mode;
-  const std::int64_t to_size = size_of(to_dtype);
-  const std::int64_t from_size = size_of(from_dtype);
-  std::int64_t next = 0;
-  for_each_offset(
-      source.shape(), gathers ? source.strides() : target.strides(), 0, [&](std::int64_t offset) {
-        std::byte* written = to + (gathers ? next : offset) * to_size;
-        const std::byte* read = from + (gathers ? offset : next) * from_size;
-        if (to_dtype == from_dtype) {
-          std::memcpy(written, read, to_size);
-        } else {
-          store_scalar(written, convert(load_scalar(read, from_dtype), from_dtype, to_dtype),
-                       to_dtype);
-        }
-        ++next;
-      });
 }
 
 Tensor copy_as(const Tensor& source, DType dtype, Device device) {
@@ -102,8 +75,16 @@ Tensor detail::allocate_tensor(const Sizes& shape, DType dtype, Device device) {
   return TensorData::make({std::move(storage), data, dtype, shape, row_major(shape), device});
 }
 
+bool detail::is_aligned(const Tensor& tensor) {
+  return reinterpret_cast<std::uintptr_t>(tensor.data()) % 16 == 0;
+}
+
+Layout detail::layout_of(const Tensor& tensor) {
+  return {to_shape(tensor.strides()), is_aligned(tensor)};
+}
+
 bool detail::may_overlap(const Tensor& a, const Tensor& b) {
-  if (a.size() == 0 || b.size() == 0) return false;
+  if (a.size() == 0 || b.size() == 0 || a.device() != b.device()) return false;
   const auto [a_begin, a_end] = extent_of(TensorData::of(a));
   const auto [b_begin, b_end] = extent_of(TensorData::of(b));
   return std::less()(a_begin, b_end) && std::less()(b_begin, a_end);
@@ -156,13 +137,18 @@ Tensor Tensor::empty_for(std::size_t count, const Sizes& shape, DType dtype) {
 
 Tensor Tensor::filled(const Sizes& shape, TypedScalar value, DType dtype, Device device) {
   const DefaultFloatMode mode;
-  const Tensor tensor = empty(shape, dtype);
+  Tensor tensor = empty(shape, dtype, device);
+  if (device != Device::cpu()) {
+    const Tensor element = filled({}, value, dtype, Device::cpu()).to(device);
+    copy_elements(tensor, borrow(element.data(), dtype, shape, Sizes(shape.size(), 0), device));
+    return tensor;
+  }
   auto* bytes = static_cast<std::byte*>(tensor.mutable_data());
   const std::int64_t total = tensor.nbytes();
   if (total > 0) store_scalar(bytes, convert(value.value, value.dtype, dtype), dtype);
   for (std::int64_t done = size_of(dtype); done < total; done *= 2)
     std::memcpy(bytes + done, bytes, std::min(done, total - done));
-  return tensor.to(device);
+  return tensor;
 }
 
 Tensor Tensor::borrow(void* pointer, DType dtype, const Sizes& shape, const Sizes& strides,
@@ -216,7 +202,7 @@ void Tensor::copy_from(const Tensor& source) const {
   if (source.shape() != shape())
     fail("copy_from: cannot copy {} into {}", type_of(source), type_of(*this));
   if (may_overlap_itself(*this)) fail("copy_from: the target's elements overlap each other");
-  copy_elements(*this, may_overlap(*this, source) ? source.clone() : source.contiguous());
+  copy_elements(*this, may_overlap(*this, source) ? source.clone() : source);
 }
 
 void Tensor::require_dtype(DType wanted) const {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "fuser/lower.h"
 #include "runtime/backend.h"
 
 namespace fusewright::detail {
@@ -57,6 +58,10 @@ inline std::string type_of(const Tensor& tensor) {
 
 /// `shape` must be valid already.
 Tensor allocate_tensor(const Sizes& shape, DType dtype, Device device);
+
+/// True if its first element lies on a 16-byte boundary.
+bool is_aligned(const Tensor& tensor);
+Layout layout_of(const Tensor& tensor);
 
 /// Whether the address ranges that two tensors span have a byte in common.
 bool may_overlap(const Tensor& a, const Tensor& b);

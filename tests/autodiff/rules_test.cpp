@@ -28,7 +28,7 @@ TEST_P(Gradient, OfPowIsTheSameForAConstantANumberAndATensor) {
   const Tensor x = tensor({0, 1, 2, -2, inf});
   const auto by_argument = jit(grad([](Value base, Value e) { return pow(base, e); }));
   for (const double e : {0.0, 1.0, 2.0, 3.0, 0.5, -1.0}) {
-    const std::vector<double> expected = by_argument(x, Tensor::full({5}, e)).to_vector<double>();
+    const std::vector<double> expected = by_argument(x, filled({5}, e)).to_vector<double>();
     EXPECT_THAT(by_argument(x, e), is_near(expected)) << e;
     EXPECT_THAT(jit(grad([e](Value base) { return pow(base, e); }))(x), is_near(expected)) << e;
   }
@@ -118,7 +118,9 @@ TEST_P(Gradient, ReachesAnyOrder) {
   EXPECT_THAT(fourth(tensor({0.25}, f64)), is_near({7.670808617667248}, 1e-14));
 }
 
-TEST(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
+ON_EVERY_DEVICE(Gradients);
+
+TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
   int checked = 0;
   for (const Operation& operation : operations()) {
     const auto arity = std::ranges::count_if(operation.parameters, &Parameter::is_value);
@@ -148,7 +150,7 @@ TEST(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
   EXPECT_GT(checked, 90);
 }
 
-TEST(Gradients, OfViewsAndReductionsMatchFiniteDifferencesToSecondOrder) {
+TEST_P(Gradients, OfViewsAndReductionsMatchFiniteDifferencesToSecondOrder) {
   for (const std::string expression :
        {"x[1:, ::-2] * x[:2, 1:4]", "x[..., None] * x[0]", "mean(x * x, 0)",
         "x / sum(x * x, -1, keepdims=True)", "x[2:1]"}) {

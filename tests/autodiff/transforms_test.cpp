@@ -72,7 +72,7 @@ TEST_P(Transform, DeferredBackwardGivesEveryArgumentAGradient) {
               ElementsAre(has_values({1.5, 20}), has_values({0, 0}), has_values({83})));
 }
 
-TEST(DeferredBackward, ThrowsOnlyIfATensorThatItSavedWasWritten) {
+TEST_P(Transform, DeferredBackwardThrowsOnlyIfATensorThatItSavedWasWritten) {
   const Tensor x = tensor({1});
   const Tensor offset = tensor({1});
   const auto backward = jit([](Value a, Value b) { return a * a + b; }).vjp(x, offset).second;
@@ -82,13 +82,13 @@ TEST(DeferredBackward, ThrowsOnlyIfATensorThatItSavedWasWritten) {
   EXPECT_THAT(error_of([&] { backward(tensor({1})); }), HasSubstr("argument 1 was written"));
 }
 
-TEST(DeferredBackward, ChecksItsCotangent) {
+TEST_P(Transform, DeferredBackwardChecksItsCotangent) {
   const auto backward = jit([](Value a) { return a * 2; }).vjp(tensor({1})).second;
   EXPECT_THAT(error_of([&] { backward(tensor({1, 2})); }),
               HasSubstr("cotangent 1 is f32[2], but its result is f32[1]"));
 }
 
-TEST(Gradcheck, CatchesAWrongRule) {
+TEST_P(Transform, GradcheckCatchesAWrongRule) {
   const GradcheckResult result =
       gradcheck(custom_vjp([](Value x) { return 2 * x; }, straight_through), {tensor({1})});
   EXPECT_FALSE(result);

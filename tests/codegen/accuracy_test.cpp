@@ -3,8 +3,9 @@
 #include <bit>
 #include <cmath>
 #include <random>
+#include <set>
 
-#include "support/engines.h"
+#include "support/gpu.h"
 
 namespace fusewright::tests {
 namespace {
@@ -71,8 +72,8 @@ double ulp_error(float actual, double exact) {
 /// The largest error at each vector width, over batches of inputs.
 class ErrorMeter {
  public:
-  ErrorMeter(std::string expression, double limit)
-      : expression_(std::move(expression)), limit_(limit) {
+  ErrorMeter(std::string expression, double limit, std::vector<Engine> engines)
+      : expression_(std::move(expression)), limit_(limit), engines_(std::move(engines)) {
     for (const Engine& engine : engines_)
       programs_.push_back(parse_expression(expression_).with_options(engine.options));
   }
@@ -86,7 +87,9 @@ class ErrorMeter {
 #pragma omp parallel for
     for (std::int64_t i = 0; i < count; ++i) expected_[i] = exact(x[i], y[i]);
     for (std::size_t width = 0; width < programs_.size(); ++width) {
-      const Tensor result = programs_[width].run(inputs).front();
+      std::vector<Tensor> placed = inputs;
+      for (Tensor& input : placed) input = input.to(engines_[width].device);
+      const Tensor result = programs_[width].run(placed).front().to(Device::cpu());
       const auto* actual = result.data<float>();
       double worst = worst_[width];
 #pragma omp parallel for reduction(max : worst)
@@ -112,18 +115,36 @@ class ErrorMeter {
  private:
   std::string expression_;
   double limit_;
-  std::vector<Engine> engines_ = vector_widths();
+  std::vector<Engine> engines_;
   std::vector<Program> programs_;
   std::vector<double> worst_ = std::vector<double>(engines_.size());
   std::vector<std::string> places_ = std::vector<std::string>(engines_.size());
   std::vector<double> expected_;
 };
 
-constexpr std::int64_t batch = 1 << 20;
+/// Where to measure, and how many inputs to run at once.
+struct Rig {
+  std::vector<Engine> engines = vector_widths();
+  std::int64_t batch = 1 << 20;
+};
+
+Rig gpu_rig() {
+  return {{code_generators().back()}, simulator::control() != nullptr ? 1 << 14 : 1 << 22};
+}
+
+/// The semantics bound seven functions on every device. For the others a GPU has the bounds of
+/// CUDA's maths library, which are at most 4 ULP from the rounded result.
+Bound on_gpu(Bound bound) {
+  const std::set<std::string> promised{"exp(x)", "log(x)",     "tanh(x)",       "erf(x)", "sin(x)",
+                                       "cos(x)", "sigmoid(x)", "pow(x, 1.125)", "sqrt(x)"};
+  if (!promised.contains(bound.expression)) bound.ulps = 4.5;
+  return bound;
+}
 
 /// Measures at every `step`th bit pattern.
-void sweep(const Bound& bound, std::int64_t step) {
-  ErrorMeter meter(bound.expression, bound.ulps);
+void sweep(const Bound& bound, std::int64_t step, const Rig& rig = {}) {
+  ErrorMeter meter(bound.expression, bound.ulps, rig.engines);
+  const std::int64_t batch = rig.batch;
   const Tensor x = Tensor::empty({batch});
   for (std::int64_t first = 0; first < (std::int64_t{1} << 32); first += batch * step) {
     auto* values = x.mutable_data<float>();
@@ -136,8 +157,9 @@ void sweep(const Bound& bound, std::int64_t step) {
 
 /// Pairs whose powers span every float. Half of the bases are near 1, where the logarithm's error
 /// counts most.
-void sweep_powers(int batches) {
-  ErrorMeter meter("pow(x, y)", 4);
+void sweep_powers(int batches, const Rig& rig = {}) {
+  ErrorMeter meter("pow(x, y)", 4, rig.engines);
+  const std::int64_t batch = rig.batch;
   std::mt19937 random(1);
   std::uniform_real_distribution<float> near_one(0.5F, 2);
   std::uniform_real_distribution<float> log2_of_result(-152, 130);
@@ -168,6 +190,15 @@ TEST_P(Accuracy, HoldsOnASampleOfTheWholeRange) { sweep(GetParam(), 1031); }
 TEST_P(LongAccuracy, HoldsForEveryFloat) { sweep(GetParam(), 1); }
 
 TEST(PowAccuracy, HoldsOnASampleOfPairs) { sweep_powers(8); }
+
+using CudaAccuracy = GpuTest;
+
+TEST_F(CudaAccuracy, HoldsOnASampleOfTheWholeRange) {
+  const Rig rig = gpu_rig();
+  for (const Bound& bound : bounds)
+    sweep(on_gpu(bound), (std::int64_t{1} << 32) / rig.batch + 7, rig);
+  sweep_powers(2, rig);
+}
 
 TEST(LongPowAccuracy, HoldsOnABillionPairs) { sweep_powers(1024); }
 

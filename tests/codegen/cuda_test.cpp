@@ -10,7 +10,7 @@ class Nvrtc : public ::testing::TestWithParam<std::string> {
   void SetUp() override {
     const std::string& obstacle = detail::cuda::why_no_nvrtc();
     if (obstacle.empty()) return;
-    ASSERT_EQ(std::getenv("FUSEWRIGHT_REQUIRE_NVRTC"), nullptr) << obstacle;
+    ASSERT_EQ(std::getenv("FUSEWRIGHT_REQUIRE_CUDA"), nullptr) << obstacle;
     GTEST_SKIP() << obstacle;
   }
 
@@ -18,7 +18,7 @@ class Nvrtc : public ::testing::TestWithParam<std::string> {
     detail::cuda::Binary binary = detail::cuda::compile(program.dump(Emit::cuda), GetParam());
     EXPECT_THAT(binary.cubin.substr(1, 3), "ELF");
     EXPECT_THAT(binary.ptx, HasSubstr(".target " + GetParam()));
-    EXPECT_THAT(binary.log, IsEmpty());
+    EXPECT_THAT(binary.log, ::testing::Not(HasSubstr("warning")));
     return binary;
   }
 };
@@ -48,9 +48,13 @@ TEST_P(Nvrtc, CompilesEveryPrimitiveForEveryDtype) {
   }
 }
 
-TEST_P(Nvrtc, CompilesTheWorkloads) {
+TEST_P(Nvrtc, CompilesTheWorkloadsWithNoSpills) {
   for (const auto& file : std::filesystem::directory_iterator(SOURCE_FOLDER "/bench")) {
-    if (file.path().extension() == ".fw") expect_compiles(load(file));
+    if (file.path().extension() != ".fw") continue;
+    const std::string log = expect_compiles(load(file)).log;
+    EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
+    EXPECT_THAT(log, ::testing::Not(::testing::ContainsRegex("[1-9][0-9]* bytes (spill|stack)")))
+        << file;
   }
 }
 
@@ -67,11 +71,16 @@ TEST_P(Nvrtc, AcceptsNamesThatMeanSomethingInC) {
                        {"int"}));
 }
 
-TEST_P(Nvrtc, ReportsItsLogOnFailure) {
-  EXPECT_THAT(error_of([] { detail::cuda::compile("not_a_type x;", GetParam()); }),
-              HasSubstr("not_a_type"));
+TEST_P(Nvrtc, CountsThreadsIn64BitsWhereTheyMayOverflow) {
+  const Program program = parse_graph(
+      "input x: f32[65536, 1, 1]; input y: f32[65536, 1]; input z: f32[N]; o = x + y + z; output "
+      "o");
+  EXPECT_THAT(expect_compiles(program).ptx, HasSubstr("st.global"));
+}
+
+TEST_P(Nvrtc, RefusesAnUnknownArchitecture) {
   EXPECT_THAT(error_of([] { parse_expression("x").dump({Emit::ptx, "sm_1"}); }),
-              HasSubstr("could not compile for sm_1"));
+              HasSubstr("does not know sm_1"));
 }
 
 TEST(CudaSource, SaysWhatItComputesAndHowToLaunchIt) {

@@ -5,7 +5,7 @@
 namespace fusewright::tests {
 namespace {
 
-class CpuPrimitives : public EngineTest {
+class Primitives : public EngineTest {
  protected:
   /// Runs every primitive on every pair of edge values.
   template <typename Expect>
@@ -22,22 +22,22 @@ class CpuPrimitives : public EngineTest {
     };
     const Tensor edges = edge_values(dtype);
     const Sizes shape{edges.size(), edges.size()};
-    const Tensor a = Tensor::borrow(edges.data(), dtype, shape, {1, 0}).clone();
-    const Tensor b = Tensor::borrow(edges.data(), dtype, shape, {0, 1}).clone();
+    const Tensor a = view(edges, 0, shape, {1, 0}).clone();
+    const Tensor b = view(edges, 0, shape, {0, 1}).clone();
     const std::vector<Tensor> expected = fusewright::jit(f, {.reference = true})(a, b);
     const std::vector<Tensor> actual = jit(f)(a, b);
     for (std::size_t i = 0; i < actual.size(); ++i)
       EXPECT_THAT(actual[i], expect(expected[i])) << names[i] << " of " << dtype;
   }
 };
-INSTANTIATE_TEST_SUITE_P(On, CpuPrimitives, ::testing::ValuesIn(vector_widths()),
+INSTANTIATE_TEST_SUITE_P(On, Primitives, ::testing::ValuesIn(code_generators()),
                          ::testing::PrintToStringParamName());
 
-TEST_P(CpuPrimitives, ThatAreExactMatchTheReferenceBitForBit) {
+TEST_P(Primitives, ThatAreExactMatchTheReferenceBitForBit) {
   for (const DType dtype : all_dtypes) compare_with_reference(dtype, true, is_identical_to);
 }
 
-TEST_P(CpuPrimitives, ThatRoundHaveTheSpecialCasesOfC) {
+TEST_P(Primitives, ThatRoundHaveTheSpecialCasesOfC) {
   const std::map<DType, std::pair<double, double>> tolerances{{f16, {0x1p-10, 0x1p-24}},
                                                               {bf16, {0x1p-7, 0x1p-133}},
                                                               {f32, {0x1p-21, 0x1p-148}},
@@ -49,7 +49,7 @@ TEST_P(CpuPrimitives, ThatRoundHaveTheSpecialCasesOfC) {
   }
 }
 
-TEST_P(CpuPrimitives, KeepTheSignOfZero) {
+TEST_P(Primitives, KeepTheSignOfZero) {
   for (const std::string name : {"sin", "tanh", "erf", "sqrt", "expm1", "log1p", "asin", "sinh"}) {
     EXPECT_THAT(evaluate(name + "(x)", {{"x", tensor({-0.0, 0})}}), has_values({-0.0, 0})) << name;
   }
@@ -58,11 +58,11 @@ TEST_P(CpuPrimitives, KeepTheSignOfZero) {
               has_values({-0.0, -inf, -0.0, 0}));
 }
 
-TEST_P(CpuPrimitives, ConvertEveryHalfPrecisionValue) {
+TEST_P(Primitives, ConvertEveryHalfPrecisionValue) {
   std::vector<std::uint16_t> bits(1 << 16);
   for (std::size_t i = 0; i < bits.size(); ++i) bits[i] = i;
   for (const DType dtype : {f16, bf16}) {
-    const Tensor x = Tensor::borrow(bits.data(), dtype, {1 << 16});
+    const Tensor x = Tensor::borrow(bits.data(), dtype, {1 << 16}).to(test_device);
     const auto f = [](Value v) { return std::vector{cast(v, f32), v * 1.5, v * 0.3}; };
     const std::vector<Tensor> expected = fusewright::jit(f, {.reference = true})(x);
     EXPECT_THAT(jit(f)(x), ElementsAre(is_identical_to(expected[0]), is_identical_to(expected[1]),
@@ -70,7 +70,7 @@ TEST_P(CpuPrimitives, ConvertEveryHalfPrecisionValue) {
   }
 }
 
-TEST_P(CpuPrimitives, GiveALaneTheSameBitsWhateverItsNeighboursAre) {
+TEST_P(Primitives, GiveALaneTheSameBitsWhateverItsNeighboursAre) {
   for (const DType dtype : {f32, f64}) {
     const Tensor ordinary = random_tensor({512, 2}, dtype, 0.01, 90);
     const Tensor mixed =

@@ -83,20 +83,22 @@ TEST(Arena, ReusesMemoryOnceATemporaryIsDead) {
             2 * 64 * 256 * 4);
 }
 
-TEST(LargeGraphs, FiveThousandInputs) {
+ON_EVERY_DEVICE(LargeGraphs);
+
+TEST_P(LargeGraphs, FiveThousandInputs) {
   const auto total = jit([](const std::vector<Value>& inputs) {
     Value result = 0;
     for (const Value& input : inputs) result += input;
     return result;
   });
   std::vector<Tensor> inputs;
-  for (int i = 1; i <= 5000; ++i) inputs.push_back(Tensor::full({16}, i));
-  EXPECT_THAT(total(inputs), is_identical_to(Tensor::full({16}, 5000 * 5001 / 2)));
+  for (int i = 1; i <= 5000; ++i) inputs.push_back(filled({16}, i));
+  EXPECT_THAT(total(inputs), is_identical_to(filled({16}, 5000 * 5001 / 2.0)));
   for (const Explanation::Kernel& kernel : total.explain(inputs).kernels)
     EXPECT_LE(kernel.inputs.size(), 512U);
 }
 
-TEST(LargeGraphs, EightyDiamondsWithTheirGradient) {
+TEST_P(LargeGraphs, EightyDiamondsWithTheirGradient) {
   const auto f = jit(value_and_grad([](Value x) {
     for (int i = 0; i < 80; ++i) x = 0.25 * x + 0.75 * x;
     return x;
@@ -106,7 +108,7 @@ TEST(LargeGraphs, EightyDiamondsWithTheirGradient) {
   EXPECT_THAT(gradient, has_values({1, 1}));
 }
 
-TEST(LargeGraphs, AChainOf150000Operations) {
+TEST_P(LargeGraphs, AChainOf150000Operations) {
   const auto f = jit([](Value x) {
     for (int i = 0; i < 150'000; ++i) x = x + 1;
     return x;

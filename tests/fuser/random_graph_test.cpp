@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "support/engines.h"
+#include "support/gpu.h"
 
 namespace fusewright::tests {
 namespace {
@@ -183,6 +183,18 @@ TEST(RandomGraphs, HaveTheSameBitsFusedAndUnfused) { check(fusion_changes_no_bit
 
 TEST(RandomGraphs, MatchTheReferenceAndFiniteDifferences) {
   check(smooth_graphs_and_their_gradients_agree, 100, 3);
+}
+
+using CudaRandomGraphs = GpuTest;
+
+TEST_F(CudaRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
+  check(exact_graphs_agree_bit_for_bit, 60, 7);
+}
+
+TEST_F(CudaRandomGraphs, HaveTheSameBitsFusedAndUnfused) { check(fusion_changes_no_bits, 40, 8); }
+
+TEST_F(CudaRandomGraphs, MatchTheReferenceAndFiniteDifferences) {
+  check(smooth_graphs_and_their_gradients_agree, 25, 9);
 }
 
 TEST(LongRandomGraphs, Agree) {

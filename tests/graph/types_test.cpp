@@ -116,7 +116,8 @@ TEST_P(Types, AnyNonZeroConditionIsTrue) {
   EXPECT_THAT(evaluate("where(c, 1, 2)", inputs), has_values({2, 2, 1, 1}));
   EXPECT_EQ(program_for("where(c, 1, 2)", inputs).explain().temporary_bytes, 0);
   const std::array<std::uint8_t, 2> bytes{2, 0};
-  EXPECT_THAT(evaluate("cast(c & True, i32)", {{"c", Tensor::borrow(bytes.data(), bool_, {2})}}),
+  EXPECT_THAT(evaluate("cast(c & True, i32)",
+                       {{"c", Tensor::borrow(bytes.data(), bool_, {2}).to(test_device)}}),
               has_values({1, 0}));
 }
 

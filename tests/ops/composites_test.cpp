@@ -58,7 +58,7 @@ TEST_P(Composite, SumsAndMeansReduceAnyAxes) {
 }
 
 TEST_P(Composite, ReducingNothingGivesTheIdentity) {
-  const NamedTensors inputs{{"x", Tensor::empty({2, 0})}};
+  const NamedTensors inputs{{"x", filled({2, 0}, 0)}};
   EXPECT_THAT(evaluate("sum(x, 1)", inputs), has_values({0, 0}));
   EXPECT_THAT(evaluate("mean(x, 1)", inputs), has_values({nan, nan}));
   EXPECT_THAT(evaluate("all(x)", inputs), has_values({1}));
@@ -68,12 +68,12 @@ TEST_P(Composite, TailLanesAreInertInAReduction) {
   // exp(0) is 1, so a lane past the end would be counted.
   const auto count = jit([](Value x) { return sum(exp(x)); });
   for (int length = 1; length <= 67; ++length)
-    EXPECT_EQ(count(Tensor::zeros({length})).item<int>(), length);
+    EXPECT_EQ(count(filled({length}, 0)).item<int>(), length);
 }
 
 TEST_P(Composite, HalfPrecisionSumsAccumulateWide) {
-  EXPECT_THAT(evaluate("sum(x)", {{"x", Tensor::full({4096}, 1, bf16)}}), has_values({4096}));
-  EXPECT_THAT(evaluate("mean(x)", {{"x", Tensor::full({4096}, 1000, f16)}}), has_values({1000}));
+  EXPECT_THAT(evaluate("sum(x)", {{"x", filled({4096}, 1, bf16)}}), has_values({4096}));
+  EXPECT_THAT(evaluate("mean(x)", {{"x", filled({4096}, 1000, f16)}}), has_values({1000}));
 }
 
 TEST_P(Composite, ALayerNormWrittenOutIsCentred) {

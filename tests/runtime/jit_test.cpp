@@ -48,7 +48,7 @@ TEST_P(Jit, ReadsACapturedTensorAtEachCall) {
 TEST_P(Jit, SpecialisesOnDtypesAndShapes) {
   const Function<Tensor(Tensor)> twice = jit([](Value x) { return x + x; });
   for (const Tensor& x : {tensor({1}), tensor({1}, i32), tensor({1}, {1, 1}), tensor({1})}) {
-    EXPECT_THAT(twice(x), is_identical_to(Tensor::full(x.shape(), 2, x.dtype())));
+    EXPECT_THAT(twice(x), is_identical_to(filled(x.shape(), 2, x.dtype())));
   }
 }
 
@@ -58,14 +58,14 @@ TEST_P(Jit, InlinesAFunctionThatIsCalledOnValues) {
 }
 
 TEST_P(Jit, IgnoresAndKeepsTheCallersFloatingPointMode) {
-  const Tensor x = Tensor::full({1 << 18}, 1);
+  const Tensor x = filled({1 << 18}, 1);
   const auto third = jit([](Value v) { return v / 3; });
   std::fesetround(FE_DOWNWARD);
   const Tensor result = third(x);
   const int mode = std::fegetround();
   std::fesetround(FE_TONEAREST);
   EXPECT_EQ(mode, FE_DOWNWARD);
-  EXPECT_THAT(result, is_identical_to(Tensor::full({1 << 18}, 1.0 / 3)));
+  EXPECT_THAT(result, is_identical_to(filled({1 << 18}, 1.0 / 3)));
 }
 
 TEST(Threads, MayCallOneFunctionAtOnce) {

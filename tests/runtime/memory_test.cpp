@@ -18,17 +18,31 @@ Value formula(const Value& a, const Value& b) {
 
 TEST_P(Memory, AcceptsAnyStrides) {
   const Tensor storage = random_tensor({8000}, i32, -50, 50).to(f32);
-  const float* middle = storage.data<float>() + 4001;
+
   const auto f = jit(formula);
   for (const Sizes& strides :
        std::vector<Sizes>{{37, 1}, {1, 19}, {-37, -1}, {0, 1}, {1, 0}, {0, 0}, {120, 3}}) {
-    const Tensor view = Tensor::borrow(middle, {19, 37}, strides);
-    EXPECT_THAT(f(view, view), is_identical_to(fusewright::jit(formula, {.reference = true})(
-                                   view.clone(), view.clone())));
+    const Tensor x = view(storage, 4001, {19, 37}, strides);
+    EXPECT_THAT(f(x, x), is_identical_to(
+                             fusewright::jit(formula, {.reference = true})(x.clone(), x.clone())));
   }
 }
 
-TEST_P(Memory, AcceptsAPointerThatIsNotAlignedToItsElements) {
+TEST_P(Memory, AcceptsBuffersAtAnyElement) {
+  const auto f = jit([](Value x) { return x + 1; });
+  for (const int offset : {0, 1}) {
+    const Tensor ones = filled({70}, 1, f16);
+    const Tensor storage = filled({70}, 0, f16);
+    f.into({view(storage, 1 - offset, {67}, {1})}, view(ones, offset, {67}, {1}));
+    EXPECT_EQ(std::ranges::count(storage.to_vector<int>(), 2), 67);
+  }
+}
+
+/// For memory that only the host has. The simulator checks the bounds of every GPU access by
+/// itself.
+ON_ENGINES(HostMemory, vector_widths());
+
+TEST_P(HostMemory, AcceptsAPointerThatIsNotAlignedToItsElements) {
   const Tensor x = random_tensor({2, 50}, i32, -9, 9).to(f64);
   std::vector<char> bytes(x.nbytes() + 1);
   std::memcpy(bytes.data() + 1, x.data(), x.nbytes());
@@ -36,7 +50,7 @@ TEST_P(Memory, AcceptsAPointerThatIsNotAlignedToItsElements) {
               is_identical_to(jit(formula)(x, x)));
 }
 
-TEST_P(Memory, TouchesNothingPastTheEnd) {
+TEST_P(HostMemory, TouchesNothingPastTheEnd) {
   constexpr std::size_t page = 65536;
   auto* pages =
       static_cast<char*>(mmap(nullptr, 4 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -48,9 +62,9 @@ TEST_P(Memory, TouchesNothingPastTheEnd) {
       const Tensor input = Tensor::borrow(pages + page - length * size_of(dtype), dtype, {length});
       const Tensor output =
           Tensor::borrow(pages + 3 * page - length * size_of(dtype), dtype, {length});
-      input.copy_from(Tensor::full({length}, 3));
+      input.copy_from(filled({length}, 3));
       f.into({output}, input);
-      EXPECT_THAT(output, is_identical_to(Tensor::full({length}, 6, dtype)));
+      EXPECT_THAT(output, is_identical_to(filled({length}, 6, dtype)));
     }
   }
   munmap(pages, 4 * page);
@@ -59,11 +73,10 @@ TEST_P(Memory, TouchesNothingPastTheEnd) {
 TEST_P(Memory, HandlesNoElementsNoAxesAndManyRows) {
   const auto f = jit([](Value x) { return x * 2 + 1; });
   for (const Sizes& shape : std::vector<Sizes>{{0}, {3, 0, 2}, {}, {1, 1, 1}}) {
-    EXPECT_THAT(f(Tensor::full(shape, 2)), is_identical_to(Tensor::full(shape, 5)));
+    EXPECT_THAT(f(filled(shape, 2)), is_identical_to(filled(shape, 5)));
   }
-  EXPECT_THAT(
-      evaluate("sum(x + b, 1)", {{"x", Tensor::full({70'000, 3}, 1)}, {"b", tensor({1, 2, 3})}}),
-      is_identical_to(Tensor::full({70'000}, 9)));
+  EXPECT_THAT(evaluate("sum(x + b, 1)", {{"x", filled({70'000, 3}, 1)}, {"b", tensor({1, 2, 3})}}),
+              is_identical_to(filled({70'000}, 9)));
 }
 
 TEST_P(Memory, NeverSharesAnOutput) {
@@ -80,12 +93,12 @@ TEST_P(Memory, NeverSharesAnOutput) {
 }
 
 TEST_P(Memory, WritesIntoOutputsThatAreStridedOrOverlapAnInput) {
-  std::vector<float> values{1, 2, 3, 4};
+  const Tensor values = tensor({1, 2, 3, 4});
   const auto f = jit([](Value x) { return x * 10; });
-  f.into({Tensor::borrow(values.data() + 1, {3})}, Tensor::borrow(values.data(), {3}));
-  EXPECT_THAT(values, ElementsAre(1, 10, 20, 30));
-  f.into({Tensor::borrow(values.data() + 3, {2}, {-2})}, tensor({5, 6}));
-  EXPECT_THAT(values, ElementsAre(1, 60, 20, 50));
+  f.into({view(values, 1, {3}, {1})}, view(values, 0, {3}, {1}));
+  EXPECT_THAT(values, has_values({1, 10, 20, 30}));
+  f.into({view(values, 3, {2}, {-2})}, tensor({5, 6}));
+  EXPECT_THAT(values, has_values({1, 60, 20, 50}));
 }
 
 TEST(Streaming, LargeOutputsAreRightAtAnyAlignment) {
@@ -143,22 +156,25 @@ TEST(Allocator, ReusesFreedBlocksWithinABound) {
   EXPECT_EQ(statistics().cached_bytes, 0);
 }
 
-TEST(NamedSizes, OneCompiledPlanServesEverySize) {
+ON_ENGINES(NamedSizes, code_generators());
+
+TEST_P(NamedSizes, OneCompiledPlanServesEverySize) {
   const auto f = [](Value x) {
     return x * x - sum(x, 0) + sum(x) + sum(x, 1, keepdims) * Value(x.shape()[0]);
   };
   const Value input = detail::make_input("x", i32, {"N", "M"});
   const detail::Graph graph({{input}, {f(input)}, {"y"}});
   const detail::Plan plan =
-      make_plan(graph, detail::row_major_layouts({input}), detail::cpu_backend().target({}), true);
-  load_plan(plan, {{"N", 1}, {"M", 1}}, Device::cpu(), {});
+      make_plan(graph, detail::row_major_layouts({input}),
+                detail::backend_of(test_device).target(GetParam().options), true);
+  load_plan(plan, {{"N", 1}, {"M", 1}}, test_device, GetParam().options);
   const std::int64_t compiled = statistics().kernels_compiled;
   for (const Sizes& shape : std::vector<Sizes>{{0, 5}, {1, 1}, {3, 67}, {500, 130}}) {
     const Tensor x = random_tensor(shape, i32, -9, 9);
-    const Tensor y = Tensor::empty(shape, i64);
-    load_plan(plan, {{"N", shape[0]}, {"M", shape[1]}}, Device::cpu(), {})
+    const Tensor y = Tensor::empty(shape, i64, test_device);
+    load_plan(plan, {{"N", shape[0]}, {"M", shape[1]}}, test_device, GetParam().options)
         ->run(std::array{detail::Argument(x)}, std::array{y});
-    EXPECT_THAT(y, is_identical_to(jit(f, {.reference = true})(x)));
+    EXPECT_THAT(y, is_identical_to(fusewright::jit(f, {.reference = true})(x)));
   }
   EXPECT_EQ(statistics().kernels_compiled, compiled);
 }

@@ -33,7 +33,7 @@ struct TensorMatcher {
     if (actual.size() != expected.size() ||
         (checks_type && detail::type_of(actual) != detail::type_of(expected)))
       return false;
-    const Tensor wanted = exact ? expected.to(actual.dtype()) : expected;
+    const Tensor wanted = expected.to(Device::cpu()).to(exact ? actual.dtype() : expected.dtype());
     if (exact && actual.dtype() == i64 &&
         actual.to_vector<std::int64_t>() != wanted.to_vector<std::int64_t>())
       return false;
@@ -65,19 +65,43 @@ std::vector<Engine> vector_widths() {
   return engines;
 }
 
-std::vector<Engine> all_engines() {
+std::vector<Engine> code_generators() {
   std::vector<Engine> engines = vector_widths();
+  if (Device::best() != Device::cpu()) engines.push_back({"Cuda", {}, Device::best()});
+  return engines;
+}
+
+std::vector<Engine> one_per_device() {
+  std::vector<Engine> engines = code_generators();
+  std::erase_if(engines, [](const Engine& engine) { return !engine.options.cpu.empty(); });
+  return engines;
+}
+
+std::vector<Engine> all_engines() {
+  std::vector<Engine> engines = code_generators();
+  if (Device::best() != Device::cpu())
+    engines.push_back({"CudaUnfused", {.fuse = false}, Device::best()});
   engines.push_back({"Unfused", {.fuse = false}});
   engines.push_back({"Reference", {.reference = true}});
   return engines;
 }
 
 Tensor tensor(const std::vector<double>& values, DType dtype) {
-  return Tensor::from(values).to(dtype);
+  return Tensor::from(values).to(dtype).to(test_device);
 }
 
 Tensor tensor(const std::vector<double>& values, const Sizes& shape, DType dtype) {
-  return Tensor::from(values, shape).to(dtype);
+  return Tensor::from(values, shape).to(dtype).to(test_device);
+}
+
+Tensor filled(const Sizes& shape, double value, DType dtype) {
+  return Tensor::full(shape, value, dtype).to(test_device);
+}
+
+Tensor view(const Tensor& storage, std::int64_t offset, const Sizes& shape, const Sizes& strides) {
+  return Tensor::borrow(
+      static_cast<char*>(storage.mutable_data()) + offset * size_of(storage.dtype()),
+      storage.dtype(), shape, strides, storage.device());
 }
 
 Tensor random_tensor(const Sizes& shape, DType dtype, double low, double high, unsigned seed) {
@@ -87,7 +111,7 @@ Tensor random_tensor(const Sizes& shape, DType dtype, double low, double high, u
   std::generate_n(values.mutable_data<double>(), values.size(), [&] {
     return dtype == bool_ ? static_cast<double>(random() % 2) : uniform(random);
   });
-  return values.to(dtype);
+  return values.to(dtype).to(test_device);
 }
 
 Tensor edge_values(DType dtype) {
@@ -95,7 +119,8 @@ Tensor edge_values(DType dtype) {
     const auto [lowest, highest] = detail::range_of(dtype);
     return Tensor::from<std::int64_t>(
                {0, 1, -1, 2, -2, 3, -7, 9, 63, 100, 2049, 16777217, lowest, lowest + 1, highest})
-        .to(dtype);
+        .to(dtype)
+        .to(test_device);
   }
   std::vector<double> values{nan};
   for (const double value :
@@ -117,7 +142,7 @@ Program program_for(const std::string& expression, const NamedTensors& inputs) {
 }
 
 ::testing::Matcher<Tensor> has_values(const std::vector<double>& expected) {
-  return TensorMatcher{tensor(expected, f64)};
+  return TensorMatcher{Tensor::from(expected)};
 }
 
 ::testing::Matcher<Tensor> is_identical_to(const Tensor& expected) {
@@ -126,7 +151,7 @@ Program program_for(const std::string& expression, const NamedTensors& inputs) {
 
 ::testing::Matcher<Tensor> is_near(const std::vector<double>& expected, double relative,
                                    double absolute) {
-  return TensorMatcher{tensor(expected, f64), false, false, relative, absolute};
+  return TensorMatcher{Tensor::from(expected), false, false, relative, absolute};
 }
 
 ::testing::Matcher<Tensor> is_near(const Tensor& expected, double relative, double absolute) {

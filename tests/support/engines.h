@@ -23,19 +23,31 @@ inline const std::vector<DType> all_dtypes{bool_, u8, i8, i16, i32, i64, f16, bf
 struct Engine {
   std::string name;
   JitOptions options;
+  Device device = Device::cpu();
 };
+
+/// Where the helpers below put their tensors. The fixtures set it.
+inline Device test_device = Device::cpu();
 
 void PrintTo(const Engine& engine, std::ostream* stream);
 
 /// Fused code at this machine's vector width, and at each narrower one.
 std::vector<Engine> vector_widths();
-/// Those, unfused code, and the reference interpreter.
+/// Those, and fused code on the first GPU if there is one.
+std::vector<Engine> code_generators();
+/// Those, unfused code on each device, and the reference interpreter.
 std::vector<Engine> all_engines();
+
+/// The default options, on the CPU and on the first GPU.
+std::vector<Engine> one_per_device();
 
 Tensor tensor(const std::vector<double>& values, DType dtype = f32);
 Tensor tensor(const std::vector<double>& values, const Sizes& shape, DType dtype = f32);
 Tensor random_tensor(const Sizes& shape, DType dtype = f32, double low = -2, double high = 2,
                      unsigned seed = 1);
+Tensor filled(const Sizes& shape, double value, DType dtype = f32);
+/// Borrows part of a tensor, from the element at `offset`.
+Tensor view(const Tensor& storage, std::int64_t offset, const Sizes& shape, const Sizes& strides);
 /// The values at which arithmetic goes wrong, as `dtype`.
 Tensor edge_values(DType dtype);
 
@@ -44,6 +56,9 @@ Program program_for(const std::string& expression, const NamedTensors& inputs);
 
 class EngineTest : public ::testing::TestWithParam<Engine> {
  protected:
+  EngineTest() { test_device = GetParam().device; }
+  ~EngineTest() override { test_device = Device::cpu(); }
+
   template <typename F>
   auto jit(F f) const {
     return fusewright::jit(std::move(f), GetParam().options);
@@ -57,10 +72,14 @@ class EngineTest : public ::testing::TestWithParam<Engine> {
   }
 };
 
-#define ON_EVERY_ENGINE(Suite)                                            \
-  using Suite = EngineTest; /* NOLINT(bugprone-macro-parentheses) */      \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(all_engines()), \
+// NOLINTBEGIN(bugprone-macro-parentheses): a suite's name cannot have them
+#define ON_ENGINES(Suite, engines)                                  \
+  using Suite = EngineTest;                                         \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(engines), \
                            ::testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)
+#define ON_EVERY_ENGINE(Suite) ON_ENGINES(Suite, all_engines())
+#define ON_EVERY_DEVICE(Suite) ON_ENGINES(Suite, one_per_device())
 
 /// Exact, down to the sign of zero, once `expected` is rounded to the tensor's dtype. Any NaN
 /// matches NaN.

@@ -21,10 +21,12 @@ class Command : public ::testing::Test {
     folder.write("g.fw", "input x: f32[N, 2]\ninput k: i32[]\ny = x * x * k\noutput y\n");
   }
 
+  /// A real GPU is hidden, so that the results are the same on every machine.
   Result run(const std::string& arguments) const {
-    const int status = std::system(
-        ("cd " + (folder / "").string() + " && " COMMAND_PATH " " + arguments + " >stdout 2>stderr")
-            .c_str());
+    const int status =
+        std::system(("cd " + (folder / "").string() + " && CUDA_VISIBLE_DEVICES= " + environment +
+                     " " COMMAND_PATH " " + arguments + " >stdout 2>stderr")
+                        .c_str());
     return {WEXITSTATUS(status), contents_of(folder / "stdout"), contents_of(folder / "stderr")};
   }
 
@@ -35,7 +37,51 @@ class Command : public ::testing::Test {
   }
 
   ScratchFolder folder;
+  std::string environment;
 };
+
+class CommandOnSimulator : public Command {
+ protected:
+  void SetUp() override {
+    if (!std::filesystem::exists(SIMULATOR_FOLDER) || !info().why_no_nvrtc.empty())
+      GTEST_SKIP() << "there is no CUDA Toolkit";
+    environment = simulated;
+  }
+
+  const std::string simulated = "LD_LIBRARY_PATH=" SIMULATOR_FOLDER ":$LD_LIBRARY_PATH";
+};
+
+TEST_F(CommandOnSimulator, RunsOnEachGpu) {
+  for (const std::string device : {"auto", "cuda", "cuda:1"}) {
+    const Result result =
+        run("run g.fw --input 'x=[[1, 2]]' --input k=3 --grad x --device " + device);
+    EXPECT_EQ(result.out, "y: f32[1, 2]\n[[3.0, 12.0]]\ngrad_x: f32[1, 2]\n[[6.0, 12.0]]\n");
+    EXPECT_THAT(result.err, IsEmpty());
+  }
+  EXPECT_EQ(run("check g.fw --device cuda").status, 0);
+  EXPECT_EQ(run("info --json").json()["devices"].dump(), R"(["cpu","cuda:0","cuda:1"])");
+}
+
+TEST_F(CommandOnSimulator, BenchGivesNoTimes) {
+  EXPECT_THAT(run("bench g.fw --dim N=8").out, HasSubstr("gave no times"));
+  EXPECT_TRUE(run("bench g.fw --dim N=8 --json").json()["fused"]["seconds"].is_null());
+}
+
+TEST_F(CommandOnSimulator, SaysWhyCudaCannotWorkAndFallsBack) {
+  std::filesystem::create_directory(folder / "lib64");
+  std::filesystem::create_symlink(SIMULATOR_FOLDER "/libcuda.so.1",
+                                  folder / "lib64/libnvrtc.so.13");
+  const std::map<std::string, std::string> obstacles{
+      {" CUDA_HOME=.", "there is no NVRTC"},
+      {" SIMULATOR_DEVICES=0", "finds no device"},
+      {" SIMULATOR_DRIVER_VERSION=11080", "driver is too old: it supports CUDA 11.8"},
+      {" SIMULATOR_CAPABILITY=30", "sm_30) is too old for NVRTC"}};
+  for (const auto& [setting, reason] : obstacles) {
+    environment = simulated + setting;
+    expect_failure("run g.fw --random --device cuda", 1, reason);
+    expect_failure("run g.fw --random", 0, reason);
+  }
+}
 
 TEST_F(Command, RunPrintsAndWritesOutputsAndGradients) {
   const Result result =
@@ -103,6 +149,7 @@ TEST_F(Command, CheckComparesResultsAndGradients) {
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.out, HasSubstr("grad_x: agrees with the reference"));
   EXPECT_EQ(run("check -e 'tanh(x * 5)[::2]' --dim N=50000").status, 0);
+  EXPECT_EQ(run("check -e 'exp(x) / sum(exp(x))' --dim N=50").status, 0);
   // Scaling up the last bit of exp makes a graph that no two implementations agree on.
   EXPECT_EQ(run("check -e 'sin(exp(x) * 1e9)' --dim N=1000").status, 1);
   EXPECT_EQ(run("check -e 'fourier(x) + wavelet(x)' --json").json()["errors"].size(), 2U);

@@ -79,7 +79,8 @@ class PhaseEmitter {
   std::string row_count() const {
     if (element_count(phase_.outer).is_constant())
       return std::to_string(task_count(phase_, values_of(phase_.outer)));
-    std::string product = slots(0);
+    // Leading constants would otherwise be multiplied as ints.
+    std::string product = (phase_.outer.size() > 2 ? "1ll * " : "") + slots(0);
     for (int axis = 1; axis < std::ssize(phase_.outer); ++axis) product += " * " + slots(axis);
     return product;
   }
@@ -327,13 +328,15 @@ class PhaseEmitter {
 
 }  // namespace
 
+std::string function_name(const Kernel& kernel, std::size_t phase) {
+  return kernel.phases.size() == 1 ? kernel.name : fmt::format("{}_phase{}", kernel.name, phase);
+}
+
 std::string emit_source(std::span<const Kernel> kernels) {
   std::vector<std::string> functions;
   for (const Kernel& kernel : kernels) {
     for (std::size_t i = 0; i < kernel.phases.size(); ++i) {
-      const std::string name =
-          kernel.phases.size() == 1 ? kernel.name : fmt::format("{}_phase{}", kernel.name, i);
-      functions.push_back(PhaseEmitter(kernel, kernel.phases[i]).emit(name));
+      functions.push_back(PhaseEmitter(kernel, kernel.phases[i]).emit(function_name(kernel, i)));
     }
   }
   const std::string code = fmt::format("{}", fmt::join(functions, "\n"));

@@ -11,4 +11,6 @@ namespace fusewright::detail::cuda {
 /// kernel's buffers and then the named sizes.
 std::string emit_source(std::span<const Kernel> kernels);
 
+std::string function_name(const Kernel& kernel, std::size_t phase);
+
 }  // namespace fusewright::detail::cuda

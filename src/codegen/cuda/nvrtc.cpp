@@ -1,8 +1,10 @@
 #include "codegen/cuda/nvrtc.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -14,6 +16,7 @@ namespace {
 using Program = void*;
 using Status = int;
 constexpr Status success = 0;
+constexpr Status invalid_option = 5;
 
 /// One of the things that a compiled program holds.
 struct Output {
@@ -32,14 +35,17 @@ struct Nvrtc {
   Output cubin;
   int major = 0;
   int minor = 0;
+  std::vector<int> architectures;
   std::string obstacle;
 };
 
 void* open_library() {
   std::vector<std::string> folders;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/lib64/");
-  }
+  // A Toolkit that the user names comes first.
+  const char* root = std::getenv("CUDA_HOME");
+  if (root == nullptr) root = std::getenv("CUDA_PATH");
+  if (root != nullptr && *root != '\0')
+    folders = {std::string(root) + "/lib64/", std::string(root) + "/lib/"};
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
   for (const std::string& folder : folders) {
     for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
@@ -74,7 +80,17 @@ Nvrtc load() {
     find(output->size, fmt::format("nvrtcGet{}Size", name));
     find(output->read, fmt::format("nvrtcGet{}", name));
   }
-  if (api.obstacle.empty()) version(&api.major, &api.minor);
+  Status (*count_architectures)(int*) = nullptr;
+  Status (*list_architectures)(int*) = nullptr;
+  find(count_architectures, "nvrtcGetNumSupportedArchs");
+  find(list_architectures, "nvrtcGetSupportedArchs");
+  if (!api.obstacle.empty()) return api;
+  int count = 0;
+  version(&api.major, &api.minor);
+  count_architectures(&count);
+  api.architectures.resize(count);
+  if (count == 0 || list_architectures(api.architectures.data()) != success)
+    api.obstacle = "the NVRTC library supports no GPU";
   return api;
 }
 
@@ -101,7 +117,21 @@ std::string read_text(Program program, const Output& output) {
   return bytes.substr(0, bytes.find('\0'));
 }
 
+/// Returns the words that tell the user where it is.
+std::string keep_source(const std::string& source) {
+  std::error_code ignored;
+  std::string path = std::filesystem::temp_directory_path(ignored) / "fusewright-XXXXXX.cu";
+  const int file = mkstemps(path.data(), 3);
+  const bool kept = file >= 0 && write(file, source.data(), source.size()) == std::ssize(source);
+  if (file >= 0) close(file);
+  return kept ? "; the source is in " + path : "; the source is:\n" + source;
+}
+
 }  // namespace
+
+int nvrtc_major_version() { return nvrtc().major; }
+
+const std::vector<int>& supported_architectures() { return nvrtc().architectures; }
 
 const std::string& why_no_nvrtc() { return nvrtc().obstacle; }
 
@@ -115,13 +145,18 @@ Binary compile(const std::string& source, const std::string& arch) {
   const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, api.destroy);
 
   const std::string architecture = "--gpu-architecture=" + arch;
-  std::vector<const char*> options{architecture.c_str(), "--fmad=false", "--std=c++17"};
+  // Line information costs nothing at run time, and lets profilers and sanitizers name a line.
+  std::vector<const char*> options{architecture.c_str(), "--fmad=false", "--std=c++17",
+                                   "--generate-line-info", "--ptxas-options=-v"};
   if (std::pair(api.major, api.minor) >= std::pair(12, 4)) options.push_back("--minimal");
   const Status status = api.compile(program, static_cast<int>(options.size()), options.data());
   const std::string log = read_text(program, api.log);
+  if (status == invalid_option)
+    fail("NVRTC {} does not know {}; it knows sm_{}", nvrtc_version(), arch,
+         fmt::join(api.architectures, ", sm_"));
   if (status != success)
-    fail("NVRTC {} could not compile for {}: {}\n{}", nvrtc_version(), arch, api.describe(status),
-         log);
+    fail("NVRTC {} could not compile for {}: {}{}\n{}", nvrtc_version(), arch, api.describe(status),
+         keep_source(source), log);
   return {read_text(program, api.ptx), read(program, api.cubin), log};
 }
 

@@ -1,0 +1,97 @@
+#include "runtime/cuda/driver.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+namespace fusewright::detail::cuda {
+namespace {
+
+constexpr Result stub_library = 34;
+constexpr Result no_device = 100;
+
+Driver load() {
+  Driver api;
+  void* library = FUSEWRIGHT_CUDA != 0 ? dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (library == nullptr) {
+    api.obstacle = FUSEWRIGHT_CUDA != 0
+                       ? "no NVIDIA driver is installed (libcuda.so.1 was not found)"
+                       : "this build was configured with FUSEWRIGHT_CUDA=OFF";
+    return api;
+  }
+  // Where cuda.h makes a name a macro for a _v2 symbol, the plain symbol has an older signature.
+  const auto find = [&]<typename Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    if (function == nullptr)
+      api.obstacle = fmt::format("the NVIDIA driver is too old: it has no {}", name);
+  };
+  Result (*initialise)(unsigned) = nullptr;
+  Result (*get_version)(int*) = nullptr;
+  Result (*count_devices)(int*) = nullptr;
+  find(initialise, "cuInit");
+  find(get_version, "cuDriverGetVersion");
+  find(count_devices, "cuDeviceGetCount");
+  find(api.error_name, "cuGetErrorName");
+  find(api.error_string, "cuGetErrorString");
+  find(api.device, "cuDeviceGet");
+  find(api.device_name, "cuDeviceGetName");
+  find(api.device_attribute, "cuDeviceGetAttribute");
+  find(api.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  find(api.push_context, "cuCtxPushCurrent_v2");
+  find(api.pop_context, "cuCtxPopCurrent_v2");
+  find(api.synchronize_context, "cuCtxSynchronize");
+  find(api.create_pool, "cuMemPoolCreate");
+  find(api.set_pool_attribute, "cuMemPoolSetAttribute");
+  find(api.trim_pool, "cuMemPoolTrimTo");
+  find(api.allocate_from_pool, "cuMemAllocFromPoolAsync");
+  find(api.free_to_pool, "cuMemFreeAsync");
+  find(api.allocate, "cuMemAlloc_v2");
+  find(api.free, "cuMemFree_v2");
+  find(api.pointer_attribute, "cuPointerGetAttribute");
+  find(api.upload, "cuMemcpyHtoDAsync_v2");
+  find(api.download, "cuMemcpyDtoHAsync_v2");
+  find(api.copy, "cuMemcpyDtoDAsync_v2");
+  find(api.synchronize_stream, "cuStreamSynchronize");
+  find(api.wait_for_event, "cuStreamWaitEvent");
+  find(api.create_event, "cuEventCreate");
+  find(api.record_event, "cuEventRecord");
+  find(api.synchronize_event, "cuEventSynchronize");
+  find(api.destroy_event, "cuEventDestroy_v2");
+  find(api.load_module, "cuModuleLoadData");
+  find(api.unload_module, "cuModuleUnload");
+  find(api.find_function, "cuModuleGetFunction");
+  find(api.launch, "cuLaunchKernel");
+  // The newer one came with CUDA 12.8, and has the same signature.
+  find(api.milliseconds_between, dlsym(library, "cuEventElapsedTime_v2") != nullptr
+                                     ? "cuEventElapsedTime_v2"
+                                     : "cuEventElapsedTime");
+  if (!api.obstacle.empty()) return api;
+
+  Result result = initialise(0);
+  if (result == 0) result = get_version(&api.version);
+  if (result == 0) result = count_devices(&api.device_count);
+  if (result == stub_library) {
+    api.obstacle = "no NVIDIA driver is installed (libcuda.so.1 is the Toolkit's stub)";
+  } else if (result == no_device || (result == 0 && api.device_count == 0)) {
+    api.obstacle = "the NVIDIA driver finds no device";
+  } else if (result != 0) {
+    api.obstacle = "the NVIDIA driver does not start: " + api.describe(result);
+  }
+  return api;
+}
+
+}  // namespace
+
+std::string Driver::describe(Result result) const {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  if (error_name(result, &name) != 0 || error_string(result, &text) != 0)
+    return fmt::format("CUDA error {}", result);
+  return fmt::format("{} ({})", name, text);
+}
+
+const Driver& driver() {
+  static const auto* const api = new Driver(load());
+  return *api;
+}
+
+}  // namespace fusewright::detail::cuda
