@@ -156,6 +156,11 @@ void smooth_graphs_and_their_gradients_agree() {
     for (std::size_t i = 0; i < actual.size(); ++i)
       require(actual[i], is_near(expected[i], 1e-9, 1e-9));
   }
+  // The mean of an empty slice is NaN, which has no finite differences.
+  for (const Tensor& output : expected) {
+    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
+                               [](double value) { return std::isfinite(value); }));
+  }
   const GradcheckResult result =
       gradcheck([&](const std::vector<Value>& inputs) { return random.program(inputs); },
                 random.inputs, {.max_elements = 12});
@@ -197,9 +202,13 @@ TEST_F(CudaRandomGraphs, MatchTheReferenceAndFiniteDifferences) {
   check(smooth_graphs_and_their_gradients_agree, 25, 9);
 }
 
-TEST(LongRandomGraphs, Agree) {
+TEST(LongRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
   check(exact_graphs_agree_bit_for_bit, 2000, 4);
-  check(fusion_changes_no_bits, 1500, 5);
+}
+
+TEST(LongRandomGraphs, HaveTheSameBitsFusedAndUnfused) { check(fusion_changes_no_bits, 1500, 5); }
+
+TEST(LongRandomGraphs, MatchTheReferenceAndFiniteDifferences) {
   check(smooth_graphs_and_their_gradients_agree, 1000, 6);
 }
 
