@@ -35,6 +35,7 @@ fw::Program load_for_device(const std::filesystem::path& file) {
                                             first_axis, fmt::format("$01{}", rows * growth)));
 }
 
+/// Integers are class numbers, for the last axis of the first input.
 std::vector<fw::Tensor> random_inputs(const fw::Program& program) {
   std::mt19937 random(0);
   std::uniform_real_distribution<float> uniform(0.1F, 2.0F);
@@ -43,14 +44,19 @@ std::vector<fw::Tensor> random_inputs(const fw::Program& program) {
     fw::Sizes shape;
     for (const fw::Dim& dim : spec.shape) shape.push_back(dim.value());
     const fw::Tensor input = fw::Tensor::empty(shape);
-    std::generate_n(input.mutable_data<float>(), input.size(), [&] { return uniform(random); });
-    inputs.push_back(input.to(device));
+    const std::int64_t choices =
+        spec.dtype == fw::bool_ ? 2 : program.inputs().front().shape.back().value();
+    std::generate_n(input.mutable_data<float>(), input.size(), [&] {
+      return is_floating(spec.dtype) ? uniform(random) : static_cast<float>(random() % choices);
+    });
+    inputs.push_back(input.to(spec.dtype).to(device));
   }
   return inputs;
 }
 
 std::vector<fw::Tensor> results_in_f64(const fw::Program& program, std::vector<fw::Tensor> inputs) {
-  for (fw::Tensor& input : inputs) input = input.to(fw::Device::cpu()).to(fw::f64);
+  for (fw::Tensor& input : inputs)
+    input = input.to(fw::Device::cpu()).to(is_floating(input.dtype()) ? fw::f64 : input.dtype());
   const std::string text =
       std::regex_replace(program.dump(fw::Emit::graph), std::regex("\\bf32\\b"), "f64");
   return fw::parse_graph(text).with_options({.reference = true}).run(inputs);

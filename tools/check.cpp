@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fusewright/autodiff.h>
+#include <fusewright/random.h>
 
 #include <algorithm>
 #include <cmath>
@@ -108,7 +109,10 @@ Json check(const Flags& flags) {
   // Positive inputs keep logarithms finite, and mixed signs reach the other branches.
   for (const double low : {0.1, -2.0}) {
     const std::vector<Tensor> inputs = complete_inputs(job, low);
+    // Both runs draw the same random numbers.
+    seed(0);
     const std::vector<Tensor> actual = program.run(inputs);
+    seed(0);
     const std::vector<Tensor> expected = reference.run(inputs);
     for (std::size_t i = 0; i < actual.size(); ++i) {
       if (is_floating(actual[i].dtype())) {

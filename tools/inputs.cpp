@@ -144,11 +144,11 @@ Sizes fixed_sizes(const Shape& shape) {
   return sizes;
 }
 
-Tensor random_input(const TensorSpec& spec, double low, std::mt19937_64& random) {
+Tensor random_input(const TensorSpec& spec, double low, int largest, std::mt19937_64& random) {
   const Tensor values = Tensor::empty(fixed_sizes(spec.shape), spec.dtype == f64 ? f64 : f32);
   std::uniform_real_distribution<double> real(low, 2);
-  std::uniform_int_distribution<int> integer(low < 0 && spec.dtype > u8 ? -9 : 0,
-                                             spec.dtype == bool_ ? 1 : 9);
+  std::uniform_int_distribution<int> integer(low < 0 && spec.dtype > u8 ? -largest : 0,
+                                             spec.dtype == bool_ ? 1 : largest);
   const auto draw = [&] { return is_floating(spec.dtype) ? real(random) : integer(random); };
   if (spec.dtype == f64) {
     std::generate_n(values.mutable_data<double>(), values.size(), draw);

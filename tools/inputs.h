@@ -23,8 +23,8 @@ GivenInput read_input(const std::string& name, const std::string& text);
 /// otherwise.
 Tensor convert_input(const GivenInput& given, const TensorSpec& spec);
 
-/// Floats are uniform from `low` to 2. Integers are up to 9, and negative only if `low` is.
-Tensor random_input(const TensorSpec& spec, double low, std::mt19937_64& random);
+/// Floats are uniform from `low` to 2. Integers are up to `largest`, and negative only if `low` is.
+Tensor random_input(const TensorSpec& spec, double low, int largest, std::mt19937_64& random);
 
 Sizes fixed_sizes(const Shape& shape);
 

@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <fmt/format.h>
+#include <fusewright/error.h>
 #include <fusewright/info.h>
 
 #include <algorithm>
@@ -98,6 +99,22 @@ void check_fit(const TensorSpec& spec, const GivenInput& input, const SizeBindin
                   type_string(input.file.empty() ? spec.dtype : input.tensor.dtype(), actual)));
 }
 
+std::vector<Tensor> draw_inputs(const Job& job, double low, int largest_integer) {
+  std::mt19937_64 random(0);
+  std::vector<Tensor> inputs;
+  for (const TensorSpec& spec : job.program.inputs()) {
+    const auto given = job.given.find(spec.name);
+    Tensor tensor =
+        given == job.given.end() ? random_input(spec, low, largest_integer, random) : given->second;
+    if (tensor.ndim() == 0)
+      tensor = Tensor::borrow(tensor.data(), spec.dtype, fixed_sizes(spec.shape),
+                              Sizes(spec.shape.size(), 0))
+                   .clone();
+    inputs.push_back(tensor.to(job.device));
+  }
+  return inputs;
+}
+
 }  // namespace
 
 Job load_job(const Flags& flags) {
@@ -143,18 +160,22 @@ void announce_device(const Job& job, const Flags& flags) {
 }
 
 std::vector<Tensor> complete_inputs(const Job& job, double low) {
-  std::mt19937_64 random(0);
-  std::vector<Tensor> inputs;
-  for (const TensorSpec& spec : job.program.inputs()) {
-    const auto given = job.given.find(spec.name);
-    Tensor tensor = given == job.given.end() ? random_input(spec, low, random) : given->second;
-    if (tensor.ndim() == 0)
-      tensor = Tensor::borrow(tensor.data(), spec.dtype, fixed_sizes(spec.shape),
-                              Sizes(spec.shape.size(), 0))
-                   .clone();
-    inputs.push_back(tensor.to(job.device));
+  const bool draws_integers =
+      std::ranges::any_of(job.program.inputs(), [&](const TensorSpec& spec) {
+        return is_integer(spec.dtype) && !job.given.contains(spec.name);
+      });
+  // Integers may be indices, and only a run tells how large those can be.
+  for (int largest = 9;;) {
+    std::vector<Tensor> inputs = draw_inputs(job, low, largest);
+    if (!draws_integers || largest == 0) return inputs;
+    try {
+      job.program.run(inputs);
+      job.device.synchronize();
+      return inputs;
+    } catch (const IndexError& error) {
+      largest = static_cast<int>(std::clamp<std::int64_t>(error.size() - 1, 0, largest - 1));
+    }
   }
-  return inputs;
 }
 
 }  // namespace fusewright::tools

@@ -26,11 +26,15 @@ struct Parameter {
   bool is_value = true;
   /// Nothing if the parameter is required.
   std::optional<Attribute> default_value;
+  /// True if it takes all of `apply`'s arguments, as `concat`'s first does.
+  bool is_list = false;
 };
 
 struct Operation {
   std::string name;
   std::vector<Parameter> parameters;
+  /// True if it returns a list, as `split` does, and so needs `apply_all`.
+  bool returns_list = false;
 };
 
 /// Every operation, sorted by name.
@@ -40,5 +44,8 @@ const Operation& operation_named(std::string_view name);
 
 Value apply(std::string_view name, const std::vector<Value>& arguments,
             const Attributes& attributes = {});
+/// Works for every operation, and returns all of its results.
+std::vector<Value> apply_all(std::string_view name, const std::vector<Value>& arguments,
+                             const Attributes& attributes = {});
 
 }  // namespace fusewright

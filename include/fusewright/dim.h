@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fusewright/detail/scalar.h>
 #include <fusewright/dtype.h>
 
 #include <concepts>
@@ -8,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace fusewright {
@@ -35,7 +37,8 @@ class Dim {
   static Dim named(const std::string& name, std::int64_t example = default_example);
 
   bool is_constant() const { return terms_ == nullptr; }
-  /// Throws if the size is named.
+  /// If `jit` named the size, this pins it: the function is traced for each value. For any other
+  /// named size it throws.
   std::int64_t value() const;
   /// The value when each name takes its example.
   std::int64_t example() const;
@@ -65,6 +68,18 @@ struct TensorSpec {
   std::string name;
   DType dtype = f32;
   Shape shape;
+};
+
+/// One argument that `compile` prepares for: a tensor, or any number of the kind that is given.
+struct ArgumentSpec {
+  ArgumentSpec(std::string name, DType dtype, Shape shape)
+      : spec{std::move(name), dtype, std::move(shape)} {}
+  ArgumentSpec(TensorSpec given) : spec(std::move(given)) {}
+  template <Number T>
+  ArgumentSpec(T example) : spec{"", detail::number_of(example).dtype, {}}, is_number(true) {}
+
+  TensorSpec spec;
+  bool is_number = false;
 };
 
 /// Formats a type as graph files do: "f32[N, 3]".

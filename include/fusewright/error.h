@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
 
 namespace fusewright {
 
@@ -8,6 +10,21 @@ namespace fusewright {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// An index that was out of range when a kernel ran.
+class IndexError : public Error {
+ public:
+  IndexError(const std::string& message, std::int64_t index, std::int64_t size)
+      : Error(message), index_(index), size_(size) {}
+
+  std::int64_t index() const { return index_; }
+  /// That of the axis.
+  std::int64_t size() const { return size_; }
+
+ private:
+  std::int64_t index_;
+  std::int64_t size_;
 };
 
 }  // namespace fusewright

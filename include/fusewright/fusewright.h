@@ -14,5 +14,6 @@
 #include <fusewright/ops.h>
 #include <fusewright/options.h>
 #include <fusewright/program.h>
+#include <fusewright/random.h>
 #include <fusewright/tensor.h>
 #include <fusewright/value.h>

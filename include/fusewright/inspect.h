@@ -30,7 +30,7 @@ struct DumpOptions {
 
 struct Explanation {
   struct Phase {
-    /// The extents of the axes that run in parallel, and of those that are reduced.
+    /// The extents of the axes that run in parallel, and of those that each task loops over.
     std::vector<std::string> outer;
     std::vector<std::string> inner;
   };

@@ -8,6 +8,7 @@
 #include <fusewright/tensor.h>
 #include <fusewright/value.h>
 
+#include <initializer_list>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,9 +34,10 @@ class Backward {
 template <typename Signature>
 class Function;
 
-/// A compiled function, such as `Function<Tensor(Tensor, Tensor)>`. It traces and compiles once for
-/// each combination of dtypes, shapes and strides. A number may stand for any `Tensor` parameter.
-/// Calls are thread-safe, and copies share what has been compiled.
+/// A compiled function, such as `Function<Tensor(Tensor, Tensor)>`. It traces and compiles for the
+/// dtypes, shapes and strides of its first call. When a size changes, it does so once more, for any
+/// value of that size. A number may stand for any `Tensor` parameter. Calls are thread-safe, and
+/// copies share what has been compiled.
 template <typename Result, typename... Args>
 class Function<Result(Args...)> {
   using TracedResult = detail::Rebind<Result, Value>;
@@ -70,6 +72,16 @@ class Function<Result(Args...)> {
     return {std::move(results).template arrange<Result>(), Backward<Result>(std::move(backward))};
   }
 
+  /// Compiles ahead: `compile({{"p", f32, {"N", 3}}}, device)`. No call that fits then traces or
+  /// compiles, whatever its strides. Throws if the function needs the value of a named size.
+  void compile(std::initializer_list<ArgumentSpec> arguments, Device device = Device::cpu()) const {
+    compile_for(arguments, device);
+  }
+  void compile(const std::vector<TensorSpec>& arguments, Device device = Device::cpu()) const {
+    compile_for({arguments.begin(), arguments.end()}, device);
+  }
+
+  /// Both describe a first call with these arguments.
   Explanation explain(detail::Passed<Args>... arguments) const {
     return compiled_.explain(detail::Arguments(arguments...));
   }
@@ -80,6 +92,12 @@ class Function<Result(Args...)> {
   }
 
  private:
+  void compile_for(const std::vector<ArgumentSpec>& arguments, Device device) const {
+    compiled_.compile(arguments,
+                      detail::as_parameters<Args...>(std::vector<Tensor>(arguments.size())).lengths,
+                      device);
+  }
+
   detail::Compiled compiled_;
 };
 

@@ -30,6 +30,20 @@ class Axes {
   std::optional<std::vector<int>> listed_;
 };
 
+/// Where `split` cuts: into a number of equal parts, or at a list of positions.
+struct Sections {
+  Sections() = default;
+  Sections(std::integral auto parts) : count(parts) {}
+  Sections(std::initializer_list<Dim> cuts) : positions(cuts) {}
+  Sections(Shape cuts) : positions(std::move(cuts)) {}
+
+  std::optional<std::int64_t> count;
+  Shape positions;
+};
+
+/// The elements to add before and after each axis. One pair serves every axis.
+using PadWidths = std::vector<std::pair<Dim, Dim>>;
+
 /// Reads better than `true` in `sum(x, -1, keepdims)`.
 inline constexpr bool keepdims = true;
 
@@ -133,10 +147,107 @@ Value gelu(const Value& x, const std::string& approximate = "none");
 // Reductions.
 Value sum(const Value& x, const Axes& axis = {}, bool keepdims = false);
 Value mean(const Value& x, const Axes& axis = {}, bool keepdims = false);
+Value prod(const Value& x, const Axes& axis = {}, bool keepdims = false);
+Value max(const Value& x, const Axes& axis = {}, bool keepdims = false);
+Value min(const Value& x, const Axes& axis = {}, bool keepdims = false);
 Value any(const Value& x, const Axes& axis = {}, bool keepdims = false);
 Value all(const Value& x, const Axes& axis = {}, bool keepdims = false);
+/// Over several axes, these two give a row-major position among them.
+Value argmax(const Value& x, const Axes& axis = {}, bool keepdims = false);
+Value argmin(const Value& x, const Axes& axis = {}, bool keepdims = false);
+Value logsumexp(const Value& x, const Axes& axis = {}, bool keepdims = false);
+Value var(const Value& x, const Axes& axis = {}, bool keepdims = false, double ddof = 0);
+Value std(const Value& x, const Axes& axis = {}, bool keepdims = false, double ddof = 0);
+/// The `ord`-norm of the elements, as a vector.
+Value norm(const Value& x, const Axes& axis = {}, bool keepdims = false, double ord = 2);
+
+// Scans and sorting. Without an axis, `cumsum` and `cumprod` flatten `x` first.
+Value cumsum(const Value& x, std::optional<int> axis = {}, bool reverse = false);
+Value cumprod(const Value& x, std::optional<int> axis = {}, bool reverse = false);
+/// `h[0] = b[0]`, and `h[i] = a[i] * h[i - 1] + b[i]`.
+Value linear_recurrence(const Value& a, const Value& b, int axis = -1, bool reverse = false);
+/// Stable. NaN counts as the largest value.
+Value sort(const Value& x, int axis = -1, bool descending = false);
+Value argsort(const Value& x, int axis = -1, bool descending = false);
+/// The values in order, and their indices.
+std::pair<Value, Value> topk(const Value& x, const Dim& k, int axis = -1, bool largest = true);
+
+// Indexing. A negative index counts from the end, and one out of range is an error.
+Value iota(const Shape& shape, int axis = 0, DType dtype = i64);
+/// `arange(n)` counts from 0.
+Value arange(const Dim& start, const std::optional<Dim>& stop = {}, std::int64_t step = 1,
+             DType dtype = i64);
+/// `index` as an i64 from 0 up to `size`. An error names `operation`.
+Value wrap_index(const Value& index, const Dim& size, const std::string& operation = "wrap_index");
+/// Without an axis, `x` is flattened first.
+Value take(const Value& x, const Value& index, std::optional<int> axis = {});
+Value take_along_axis(const Value& x, const Value& index, int axis = -1);
+/// `take_along_axis`, under PyTorch's name.
+Value gather(const Value& x, const Value& index, int axis = 0);
+Value embedding(const Value& index, const Value& weight);
+Value one_hot(const Value& index, const Dim& num_classes, DType dtype = i64);
+/// `x`, with `updates` where `take_along_axis` would read. Of equal indices, the last wins.
+Value scatter(const Value& x, const Value& index, const Value& updates, int axis = 0);
+/// Adds in the order of the indices, and so gives the same bits every time.
+Value scatter_add(const Value& x, const Value& index, const Value& updates, int axis = 0);
+
+// Random numbers. The same key, an i64 scalar, gives the same numbers. The default is a new one.
+Value random_key();
+Value random_bits(const Value& key, const Value& position);
+/// From 0 up to 1.
+Value rand(const Shape& shape, DType dtype = f32, const Value& key = {});
+Value randn(const Shape& shape, DType dtype = f32, const Value& key = {});
+Value dropout(const Value& x, double p = 0.5, const Value& key = {});
+
+// Normalisations. A weight or a bias may be `{}`. Channels are axis 1.
+Value softmax(const Value& x, const Axes& axis = -1);
+Value log_softmax(const Value& x, const Axes& axis = -1);
+/// `(x - mean) / sqrt(var + eps)`.
+Value standardize(const Value& x, const Axes& axis = -1, double eps = 1e-5);
+/// These two normalise as many of the last axes as the weight or the bias has, and at least one.
+Value layer_norm(const Value& x, const Value& weight = {}, const Value& bias = {},
+                 double eps = 1e-5);
+Value rms_norm(const Value& x, const Value& weight = {}, double eps = 1e-6);
+Value batch_norm(const Value& x, const Value& weight = {}, const Value& bias = {},
+                 double eps = 1e-5);
+Value batch_norm_inference(const Value& x, const Value& running_mean, const Value& running_var,
+                           const Value& weight = {}, const Value& bias = {}, double eps = 1e-5);
+Value group_norm(const Value& x, std::int64_t num_groups, const Value& weight = {},
+                 const Value& bias = {}, double eps = 1e-5);
+
+// Losses. `reduction` is "mean", "sum" or "none". Classes are axis 1, or the only axis.
+/// `target` holds class numbers, or if it is floating-point, probabilities.
+Value cross_entropy(const Value& logits, const Value& target, const std::string& reduction = "mean",
+                    std::int64_t ignore_index = -100, double label_smoothing = 0);
+Value nll_loss(const Value& log_probabilities, const Value& target,
+               const std::string& reduction = "mean", std::int64_t ignore_index = -100);
+Value binary_cross_entropy(const Value& x, const Value& target,
+                           const std::string& reduction = "mean");
+Value binary_cross_entropy_with_logits(const Value& x, const Value& target,
+                                       const std::string& reduction = "mean");
+/// `x` holds log-probabilities. `reduction` may also be "batchmean".
+Value kl_div(const Value& x, const Value& target, const std::string& reduction = "mean");
+Value mse_loss(const Value& x, const Value& target, const std::string& reduction = "mean");
+Value l1_loss(const Value& x, const Value& target, const std::string& reduction = "mean");
+Value huber_loss(const Value& x, const Value& target, const std::string& reduction = "mean",
+                 double delta = 1);
+Value smooth_l1_loss(const Value& x, const Value& target, const std::string& reduction = "mean",
+                     double beta = 1);
 
 // Views.
+/// One size may be -1.
+Value reshape(const Value& x, const Shape& shape);
+Value flatten(const Value& x, int start_axis = 0, int end_axis = -1);
+/// Reverses the axes by default.
+Value transpose(const Value& x, const Axes& axes = {});
+Value swapaxes(const Value& x, int axis1, int axis2);
+Value flip(const Value& x, const Axes& axis = {});
+Value concat(const std::vector<Value>& xs, int axis = 0);
+Value stack(const std::vector<Value>& xs, int axis = 0);
+std::vector<Value> split(const Value& x, const Sections& sections, int axis = 0);
+/// `mode` is "constant", "edge", "reflect" or "wrap". The constant is 0 by default.
+Value pad(const Value& x, const PadWidths& pad_width, const std::string& mode = "constant",
+          const Value& constant_values = {});
 Value broadcast_to(const Value& x, const Shape& shape);
 Value expand_dims(const Value& x, const Axes& axis);
 Value squeeze(const Value& x, const Axes& axis = {});
@@ -148,6 +259,7 @@ Value slice(const Value& x, int axis, const std::optional<Dim>& start,
 Value unslice(const Value& x, int axis, const Dim& size, const Dim& start, std::int64_t step = 1);
 
 // NumPy's other spellings.
+inline Value concatenate(const std::vector<Value>& xs, int axis = 0) { return concat(xs, axis); }
 inline Value power(const Value& a, const Value& b) { return pow(a, b); }
 inline Value mod(const Value& a, const Value& b) { return remainder(a, b); }
 inline Value arctan2(const Value& a, const Value& b) { return atan2(a, b); }

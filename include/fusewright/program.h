@@ -31,6 +31,8 @@ class Program {
   /// Compiles on first use. Thread-safe.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
   NamedTensors run_named(const NamedTensors& inputs) const;
+  /// Compiles now, for every value of the named sizes.
+  void compile(Device device = Device::cpu()) const;
   /// Inside another trace: adds this program's operations to it.
   std::vector<Value> operator()(const std::vector<Value>& inputs) const;
 

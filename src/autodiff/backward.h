@@ -4,16 +4,19 @@
 
 namespace fusewright::detail {
 
-/// A backward pass that runs apart from its forward one, and recomputes all that it needs of it.
-struct BackwardTrace {
-  /// From the saved inputs, and then one cotangent for each forward output, to the gradients.
-  Trace trace;
-  /// The positions of the forward inputs that it reads.
-  std::vector<int> saved;
+/// A function as two halves that run apart.
+struct SplitTrace {
+  /// The same inputs and outputs, and then as further outputs the intermediates that are saved.
+  Trace forward;
+  /// From the saved inputs, the saved intermediates and one cotangent for each output, to the
+  /// gradients.
+  Trace backward;
+  /// The positions of the forward inputs that are saved.
+  std::vector<int> saved_inputs;
 };
 
-/// Differentiates with respect to the first `argument_count` inputs. Those that are not
-/// floating-point get zeros.
-BackwardTrace backward_of(const Trace& forward, std::size_t argument_count);
+/// Differentiates with respect to the first `argument_count` inputs; those that are not
+/// floating-point get zeros. Saves what moves the fewest bytes, and recomputes the rest.
+SplitTrace split_for_backward(const Trace& trace, std::size_t argument_count);
 
 }  // namespace fusewright::detail

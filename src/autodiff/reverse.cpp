@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "autodiff/rules.h"
+#include "autodiff/slices.h"
 #include "graph/fail.h"
 #include "graph/graph.h"
 #include "graph/promotion.h"
@@ -51,18 +52,16 @@ class Backpropagation {
     for (auto value = order_.rbegin(); value != order_.rend(); ++value) {
       const Node& node = Node::of(*value);
       if (has_rule(node) && node.call().name == user_rule_name) refuse_captured_inputs(node);
+      if (auto slices = slices_.extract(&node))
+        send(*value, {join_slices(node.shape, slices.mapped())});
       const auto found = cotangents_.find(&node);
       if (found == cotangents_.end() || !is_active(*value)) continue;
       const Cotangent cotangent = found->second;
       const LabelScope label(node.label);
       if (has_rule(node)) {
         apply_rule(*value, cotangent);
-        continue;
-      }
-      const std::span<const Value> operands = differentiated_operands(node);
-      for (int i = 0; i < std::ssize(operands); ++i) {
-        if (is_active(operands[i]))
-          send(operands[i], node.op == Op::call ? cotangent : pull_back(*value, i, cotangent));
+      } else {
+        differentiate(*value, cotangent);
       }
     }
   }
@@ -74,6 +73,23 @@ class Backpropagation {
 
  private:
   bool is_active(const Value& value) const { return active_.contains(&Node::of(value)); }
+
+  void differentiate(const Value& output, const Cotangent& cotangent) {
+    const Node& node = Node::of(output);
+    const std::span<const Value> operands = differentiated_operands(node);
+    const std::vector<Cotangent> pieces =
+        node.op == Op::concat ? pull_back_concat(node, cotangent) : std::vector{cotangent};
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      if (!is_active(operands[i])) continue;
+      if (node.op == Op::slice) {
+        slices_[&Node::of(operands[i])].push_back({node.stride(), settle(cotangent)});
+      } else {
+        send(operands[i], node.op == Op::call || node.op == Op::concat
+                              ? pieces[i]
+                              : pull_back(output, i, cotangent));
+      }
+    }
+  }
 
   void apply_rule(const Value& output, const Cotangent& cotangent) {
     const Node& node = Node::of(output);
@@ -125,6 +141,8 @@ class Backpropagation {
   /// The nodes that depend on a wanted one.
   std::unordered_set<const Node*> active_;
   std::unordered_map<const Node*, Cotangent> cotangents_;
+  /// Held back until all of a node's slices have been seen.
+  std::unordered_map<const Node*, std::vector<SliceCotangent>> slices_;
 };
 
 Value seed_for(const Value& output, const Value& cotangent) {

@@ -5,10 +5,11 @@
 #include <limits>
 #include <numbers>
 
+#include "graph/axes.h"
 #include "graph/fail.h"
 #include "graph/promotion.h"
 #include "graph/scalar.h"
-#include "graph/views.h"
+#include "graph/shape.h"
 
 namespace fusewright::detail {
 namespace {
@@ -99,30 +100,121 @@ Cotangent rearranged(const Cotangent& g, Rearrange rearrange) {
   return {rearrange(g.value), g.mask.defined() ? rearrange(g.mask) : Value(), g.settled};
 }
 
-Cotangent pull_back_stride(const Node& node, const Cotangent& g) {
-  const auto& [axis, start, step] = node.stride();
-  const Dim& length = node.operands.front().shape()[axis];
-  if (node.op == Op::slice) return {unslice(settle(g), axis, length, start, step)};
-  return {slice(settle(g), axis, start, stop_of(node.stride(), length), step)};
+Value reordered_back(const Value& x, const std::vector<int>& order) {
+  std::vector<int> inverse(order.size());
+  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
+  return transpose(x, inverse);
+}
+
+/// Each element's predecessor along a scan, and `fill` for the first.
+Value previous(const Value& x, Along along, double fill) {
+  const Dim& size = x.shape()[along.axis];
+  const Value edge = full(with_size(x.shape(), along.axis, 1), fill, x.dtype());
+  return along.reversed ? slice(concat({x, edge}, along.axis), along.axis, 1, {})
+                        : slice(concat({edge, x}, along.axis), along.axis, 0, size);
+}
+
+/// The cotangent of `b` in `h[i] = a[i] * h[i - 1] + b[i]`.
+Value recur_back(const Value& a, const Value& g, Along along) {
+  const Along back{along.axis, !along.reversed};
+  return linear_recurrence(previous(a, back, 0), g, back.axis, back.reversed);
+}
+
+/// The product of all the other elements. Nothing is divided, so zeros are right at every order.
+Value product_of_others(const Value& x, const std::vector<int>& axes) {
+  const Value rows = merged_last(x, axes);
+  const int last = rows.ndim() - 1;
+  const Value others = cumprod(previous(rows, {last}, 1), last) *
+                       cumprod(previous(rows, {last, true}, 1), last, true);
+  const std::vector<int> order = axes_moved_last(x.ndim(), axes);
+  Shape moved;
+  for (const int axis : order) moved.push_back(x.shape()[axis]);
+  return reordered_back(reshape(others, moved), order);
+}
+
+Cotangent pull_back_reduction(const Value& output, const Cotangent& cotangent) {
+  const Node& node = Node::of(output);
+  const Value& x = node.operands.front();
+  const auto spread = [&](const Value& reduced) {
+    return broadcast_to(expand_dims(reduced, node.axes()), x.shape());
+  };
+  if (node.op == Op::sum) return rearranged(cotangent, spread);
+  const DType wide = is_half(node.dtype) ? f32 : node.dtype;
+  const Value mask = cotangent.mask.defined() ? spread(cotangent.mask) : Value();
+  if (node.op == Op::prod)
+    return {
+        cast(spread(cotangent.value) * product_of_others(cast(x, wide), node.axes()), node.dtype),
+        mask};
+  // Ties share the cotangent. The extreme of a row with NaNs is each of them.
+  const Value chosen = (x == spread(output)) | not_equal(x, x);
+  const Value share = cotangent.value / sum(cast(chosen, wide), node.axes());
+  return restrict_to({spread(cast(share, node.dtype)), mask}, chosen);
+}
+
+Cotangent pull_back_gather(const Node& node, const Cotangent& cotangent) {
+  const Value& x = node.operands[0];
+  const Value& index = node.operands[1];
+  const int axis = node.along().axis;
+  if (const Dim& count = node.shape[axis]; !count.is_constant() || count != 1)
+    return {scatter_add(zeros_like(x), index, settle(cotangent), axis)};
+  // With one pick in each row, a comparison takes the place of an array of zeros.
+  return restrict_to(
+      rearranged(cotangent, [&](const Value& g) { return broadcast_to(g, x.shape()); }),
+      index == iota(x.shape(), axis));
+}
+
+Cotangent pull_back_scatter(const Node& node, bool to_array, const Cotangent& cotangent) {
+  const Value& index = node.operands[1];
+  const int axis = node.along().axis;
+  const bool adds = node.op == Op::scatter_add;
+  if (to_array) return adds ? cotangent : Cotangent{scatter(settle(cotangent), index, 0, axis)};
+  Cotangent picked =
+      rearranged(cotangent, [&](const Value& g) { return take_along_axis(g, index, axis); });
+  if (adds) return picked;
+  const Value turn = iota(index.shape(), axis);
+  const Value last_writer = scatter(full(node.shape, 0, i64), index, turn, axis);
+  return restrict_to(picked, take_along_axis(last_writer, index, axis) == turn);
 }
 
 }  // namespace
 
+std::vector<Cotangent> pull_back_concat(const Node& node, const Cotangent& cotangent) {
+  const int axis = node.along().axis;
+  std::vector<Cotangent> pieces;
+  Dim start = 0;
+  for (const Value& piece : node.operands) {
+    const Dim stop = start + piece.shape()[axis];
+    pieces.push_back(
+        rearranged(cotangent, [&](const Value& g) { return slice(g, axis, start, stop); }));
+    start = stop;
+  }
+  return pieces;
+}
+
 Cotangent pull_back(const Value& output, int position, const Cotangent& cotangent) {
   const Node& node = Node::of(output);
   const Value& x = node.operands[position];
+  if (node.kind() == Kind::reduction) return pull_back_reduction(output, cotangent);
   switch (node.op) {
     case Op::reshape:
       return rearranged(cotangent, [&](const Value& g) { return reshape_to(g, x.shape()); });
+    case Op::transpose:
+      return rearranged(cotangent, [&](const Value& g) { return reordered_back(g, node.axes()); });
     case Op::broadcast:
       return sum_to(cotangent, x.shape());
-    case Op::sum:
-      return rearranged(cotangent, [&](const Value& g) {
-        return broadcast_to(expand_dims(g, node.axes()), x.shape());
-      });
-    case Op::slice:
-    case Op::unslice:
-      return pull_back_stride(node, cotangent);
+    case Op::gather:
+      return pull_back_gather(node, cotangent);
+    case Op::scatter:
+    case Op::scatter_add:
+      return pull_back_scatter(node, position == 0, cotangent);
+    case Op::cumsum:
+      return {cumsum(settle(cotangent), node.along().axis, !node.along().reversed)};
+    case Op::cumprod:
+      return {recur_back(x, settle(cotangent), node.along()) * previous(output, node.along(), 1)};
+    case Op::recurrence: {
+      const Value g = recur_back(node.operands[0], settle(cotangent), node.along());
+      return {position == 0 ? g * previous(output, node.along(), 0) : g};
+    }
     case Op::cast:
       return {convert_to(cotangent.value, {x.dtype()}), cotangent.mask, cotangent.settled};
     case Op::where:

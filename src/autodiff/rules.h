@@ -4,7 +4,9 @@
 
 namespace fusewright::detail {
 
-/// What the primitive `output` passes back to its floating-point operand at `position`.
+/// What a concat passes back to each of its pieces.
+std::vector<Cotangent> pull_back_concat(const Node& node, const Cotangent& cotangent);
+/// What any other primitive but a slice passes back to its floating-point operand at `position`.
 Cotangent pull_back(const Value& output, int position, const Cotangent& cotangent);
 
 }  // namespace fusewright::detail

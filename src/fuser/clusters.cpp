@@ -29,6 +29,13 @@ int Clusters::find(int vertex) {
   return vertex;
 }
 
+const char* Clusters::barrier(int a, int b) const {
+  for (const Neighbours* edges : {&clusters_[a].successors, &clusters_[a].predecessors}) {
+    if (const auto edge = edges->find(b); edge != edges->end()) return edge->second;
+  }
+  return nullptr;
+}
+
 std::size_t Clusters::degree(int cluster) const {
   return clusters_[cluster].successors.size() + clusters_[cluster].predecessors.size();
 }
@@ -86,9 +93,6 @@ std::optional<std::string> Clusters::merge(int a, int b) {
   int second = find(b);
   if (position(first) > position(second)) std::swap(first, second);
   const Neighbours& successors = clusters_[first].successors;
-  if (const auto edge = successors.find(second);
-      edge != successors.end() && edge->second != nullptr)
-    return edge->second;
 
   // If nothing lies on the side with fewer edges, the other side need not be searched.
   std::vector<int> after;

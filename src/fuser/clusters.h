@@ -19,7 +19,9 @@ class Clusters {
   int find(int vertex);
   /// Sorting by this gives a topological order of the clusters.
   int position(int vertex) { return clusters_[find(vertex)].position; }
-  /// Merges the clusters of `a` and `b`, or returns why it cannot.
+  /// The barrier on an edge between two clusters, or null.
+  const char* barrier(int a, int b) const;
+  /// Merges the clusters of `a` and `b`, which no barrier joins, or returns why it cannot.
   std::optional<std::string> merge(int a, int b);
 
  private:

@@ -24,6 +24,12 @@ int precedence_of(Op op) {
   return is_comparison(op) ? 1 : 2;
 }
 
+/// What goes before the `=` of a store, as in `+=`.
+std::string_view sign_of(const Store& store) {
+  const Primitive& info = primitive(store.combine);
+  return store.combine == Op::copy || !info.symbol.empty() ? info.symbol : info.name;
+}
+
 Formula combine(const Instruction& instruction, const std::vector<Formula>& known) {
   const Primitive& info = primitive(instruction.op);
   const bool is_operator = !info.symbol.empty();
@@ -55,7 +61,11 @@ Formula combine(const Instruction& instruction, const std::vector<Formula>& know
 std::vector<std::string> formulas(const Kernel& kernel, const Phase& phase) {
   std::vector<Formula> known;
   for (const Instruction& instruction : phase.instructions) {
-    if (instruction.op == Op::input) {
+    if (instruction.op == Op::iota) {
+      known.push_back({"position"});
+    } else if (instruction.op == Op::wrap_index) {
+      known.push_back(known[instruction.operands.front()]);
+    } else if (instruction.is_load()) {
       known.push_back({.text = kernel.buffers[instruction.access.buffer].name,
                        .buffers = {instruction.access.buffer}});
     } else if (instruction.op == Op::constant) {
@@ -66,19 +76,18 @@ std::vector<std::string> formulas(const Kernel& kernel, const Phase& phase) {
     }
   }
   std::vector<Store> stores;
-  for (const Pass& pass : phase.passes)
-    std::ranges::copy(pass.body.stores, std::back_inserter(stores));
-  std::ranges::copy(phase.row.stores, std::back_inserter(stores));
+  for (const Block* block : phase.blocks())
+    std::ranges::copy(block->stores, std::back_inserter(stores));
   std::vector<std::string> lines;
   for (const Store& store : stores) {
     const Formula& formula = known[store.value];
     std::vector<std::string_view> inputs;
     inputs.reserve(formula.buffers.size());
     for (const int buffer : formula.buffers) inputs.emplace_back(kernel.buffers[buffer].name);
-    lines.push_back(fmt::format("{} = {}", kernel.buffers[store.access.buffer].name,
-                                formula.text.empty()
-                                    ? fmt::format("a long formula in {}", fmt::join(inputs, ", "))
-                                    : formula.text));
+    lines.push_back(fmt::format(
+        "{} {}= {}", kernel.buffers[store.access.buffer].name, sign_of(store),
+        formula.text.empty() ? fmt::format("a long formula in {}", fmt::join(inputs, ", "))
+                             : formula.text));
   }
   return lines;
 }

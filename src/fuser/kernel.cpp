@@ -1,129 +1,85 @@
 #include "fuser/kernel.h"
 
-#include <fmt/format.h>
-
-#include <array>
+#include <algorithm>
 
 namespace fusewright::detail {
-namespace {
 
-bool is_reduction(const Instruction& instruction) {
-  return primitive(instruction.op).kind == Kind::reduction;
+AxisMask mask_of(const std::vector<int>& axes) {
+  AxisMask mask = 0;
+  for (const int axis : axes) mask |= bit(axis);
+  return mask;
 }
 
-void link_block(const Phase& phase, Block& block, const std::vector<int>& reductions) {
-  std::vector<bool> needed(phase.instructions.size());
-  for (const Store& store : block.stores) needed[store.value] = true;
-  for (const int reduction : reductions)
-    needed[phase.instructions[reduction].operands.front()] = true;
-  for (auto value = std::ssize(needed) - 1; value >= 0; --value) {
-    if (is_reduction(phase.instructions[value])) needed[value] = false;
-    if (!needed[value]) continue;
-    for (const int operand : phase.instructions[value].operands) needed[operand] = true;
-  }
-  block.values.clear();
-  for (int value = 0; value < std::ssize(needed); ++value) {
-    if (needed[value]) block.values.push_back(value);
-  }
+std::vector<const Block*> Phase::blocks() const {
+  std::vector<const Block*> all;
+  all.reserve(passes.size() + 1);
+  for (const Pass& pass : passes) all.push_back(&pass.body);
+  all.push_back(&row);
+  return all;
 }
 
-class KernelPrinter {
- public:
-  KernelPrinter(const Kernel& kernel, bool names) : kernel_(kernel), names_(names) {}
+std::int64_t WorkerCount::for_work(std::int64_t amount) const {
+  return std::clamp<std::int64_t>(amount / grain, 1, most);
+}
 
-  std::string print() {
-    constexpr std::array roles{"input", "number", "output", "scratch"};
-    text_ = fmt::format("kernel {}\n", names_ ? kernel_.name : "");
-    for (int i = 0; i < std::ssize(kernel_.buffers); ++i) {
-      const Buffer& buffer = kernel_.buffers[i];
-      text_ +=
-          fmt::format("  {} {}: {}{}\n", roles[static_cast<int>(buffer.role)], buffer_name(i),
-                      type_string(buffer.dtype, buffer.shape), buffer.aligned ? "" : " unaligned");
-    }
-    for (const std::string& size : kernel_.sizes) text_ += fmt::format("  size {}\n", size);
-    for (const Phase& phase : kernel_.phases) print_phase(phase);
-    return text_;
+int Kernel::fault_buffer() const {
+  const auto found = std::ranges::find(buffers, Buffer::Role::fault, &Buffer::role);
+  return found == buffers.end() ? -1 : static_cast<int>(found - buffers.begin());
+}
+
+bool Kernel::is_idle() const {
+  if (sort) return sort->rows * sort->count == 0;
+  return std::ranges::all_of(phases,
+                             [](const Phase& phase) { return element_count(phase.outer) == 0; });
+}
+
+std::optional<Field> field_of(const Phase& phase, const Access& access,
+                              const std::vector<Access>& others) {
+  constexpr std::int64_t widest_record = 16;
+  const Dim& stride = access.strides[phase.schedule.vector_axis];
+  if (!stride.is_constant() || stride.value() < 2 || stride.value() > widest_record)
+    return std::nullopt;
+  const std::int64_t width = stride.value();
+  std::vector<std::int64_t> distances{0};
+  for (const Access& other : others) {
+    const Dim distance = other.offset - access.offset;
+    if (other.buffer == access.buffer && other.strides == access.strides && distance.is_constant())
+      distances.push_back(distance.value());
   }
-
- private:
-  std::string buffer_name(int buffer) const {
-    return names_ ? kernel_.buffers[buffer].name : fmt::format("b{}", buffer);
+  std::ranges::sort(distances);
+  // Records are cut from the lowest offset on, so that every field agrees on where they start.
+  std::int64_t first = distances.front();
+  std::int64_t last = first;
+  for (const std::int64_t distance : distances) {
+    if (distance >= first + width && distance > 0) break;
+    if (distance >= first + width) first = distance;
+    last = distance;
   }
+  return Field{{access.buffer, access.offset + first, access.strides},
+               static_cast<int>(-first),
+               static_cast<int>(last - first + 1),
+               static_cast<int>(width)};
+}
 
-  std::string access_string(const Access& access) const {
-    return fmt::format("{} at {} by {}", buffer_name(access.buffer), access.offset.str(),
-                       shape_string(access.strides));
+std::vector<Access> plain_loads(const Phase& phase) {
+  std::vector<Access> accesses;
+  for (const Instruction& instruction : phase.instructions) {
+    if (instruction.op == Op::input) accesses.push_back(instruction.access);
   }
-
-  void print_phase(const Phase& phase) {
-    const Schedule& s = phase.schedule;
-    text_ += fmt::format("  phase outer {} inner {}", shape_string(phase.outer),
-                         shape_string(phase.inner));
-    if (phase.is_split()) text_ += fmt::format(" split in multiples of {}", phase.split_granule);
-    text_ += fmt::format("\n    schedule axis={} lanes={}", s.vector_axis, s.lanes);
-    text_ += s.block_threads > 1
-                 ? fmt::format(" block={} threads_per_row={} wide={}\n", s.block_threads,
-                               s.threads_per_row, s.wide_indices)
-                 : fmt::format(" unroll={} tile={} streams={}\n", s.unroll, s.tile, s.streams);
-    for (const Pass& pass : phase.passes) {
-      print_block(phase, "pass", pass.body);
-      for (const int reduction : pass.reductions) print_instruction(phase, reduction);
-    }
-    print_block(phase, "row", phase.row);
-  }
-
-  void print_block(const Phase& phase, std::string_view title, const Block& block) {
-    text_ += fmt::format("    {}\n", title);
-    for (const int value : block.values) print_instruction(phase, value);
-    for (const Store& store : block.stores)
-      text_ += fmt::format("      store %{} to {}\n", store.value, access_string(store.access));
-  }
-
-  void print_instruction(const Phase& phase, int value) {
-    const Instruction& instruction = phase.instructions[value];
-    std::string body = fmt::format("{} %{}", primitive(instruction.op).name,
-                                   fmt::join(instruction.operands, " %"));
-    if (instruction.op == Op::input) body = "load " + access_string(instruction.access);
-    if (instruction.op == Op::size) body = "size " + instruction.size.str();
-    if (instruction.op == Op::constant) {
-      body = fmt::format("{} ({:#x})", scalar_string(instruction.constant, instruction.dtype),
-                         to_bits(instruction.constant, instruction.dtype));
-    }
-    text_ += fmt::format("      %{}: {} = {}\n", value, name_of(instruction.dtype), body);
-  }
-
-  const Kernel& kernel_;
-  bool names_;
-  std::string text_;
-};
-
-}  // namespace
-
-void link_blocks(Phase& phase) {
-  for (Instruction& instruction : phase.instructions) {
-    instruction.axes = 0;
-    for (const int operand : instruction.operands)
-      instruction.axes |= phase.instructions[operand].axes;
-    for (std::size_t axis = 0; axis < instruction.access.strides.size(); ++axis) {
-      if (instruction.access.strides[axis] != 0) instruction.axes |= AxisMask{1} << axis;
-    }
-    if (is_reduction(instruction)) instruction.axes = phase.outer_axes();
-  }
-  for (Pass& pass : phase.passes) link_block(phase, pass.body, pass.reductions);
-  link_block(phase, phase.row, {});
+  return accesses;
 }
 
 std::int64_t task_count(const Phase& phase, const std::vector<std::int64_t>& outer) {
+  const Schedule& schedule = phase.schedule;
   std::int64_t count = 1;
   for (int axis = 0; axis < std::ssize(outer); ++axis) {
-    count *= axis == phase.schedule.vector_axis ? ceil_div(outer[axis], phase.schedule.tile)
-                                                : outer[axis];
+    const bool is_vector = axis == schedule.vector_axis;
+    std::int64_t slots = is_vector ? ceil_div(outer[axis], schedule.tile) : outer[axis];
+    if (schedule.warps_are_tiles && axis >= schedule.vector_axis - 1)
+      slots = round_up(slots, is_vector ? Schedule::warp_columns : Schedule::warp_rows);
+    count *= slots;
   }
   return count;
-}
-
-std::string print_kernel(const Kernel& kernel, bool names) {
-  return KernelPrinter(kernel, names).print();
 }
 
 }  // namespace fusewright::detail

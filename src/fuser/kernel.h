@@ -3,6 +3,7 @@
 // The kernel IR. There is one kind of kernel, for every target.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,8 @@ struct Buffer {
     input,
     number,  ///< An input of one element that is passed by value.
     output,
-    scratch,  ///< Carries partial results from one phase to the next.
+    scratch,  ///< Carries results from one phase to the next.
+    fault,    ///< An `IndexFault`.
   };
 
   std::string name;
@@ -26,23 +28,34 @@ struct Buffer {
   Shape shape;
   /// True if its first element is known to lie on a 16-byte boundary.
   bool aligned = true;
-  /// The graph node that it holds, unless it is scratch.
+  /// The graph node that it holds, if it is an input or an output.
   int node = -1;
 };
 
-/// The element `offset + sum(strides[axis] * index[axis])` of a buffer. A phase's axes are numbered
-/// outer first, then inner.
+/// The element `offset + sum(strides[axis] * index[axis])` of a buffer.
 struct Access {
   int buffer = -1;
   Dim offset = 0;
   std::vector<Dim> strides = {};
+
+  friend bool operator==(const Access&, const Access&) = default;
 };
 
-/// Bit i is set if a value changes along axis i.
+/// Bit i stands for axis i.
 using AxisMask = std::uint64_t;
 
-/// One value. `Op::input` loads it, and a reduction's is ready once its pass has ended. Half
-/// precision is only loaded, stored, selected and cast: arithmetic on it is spelt out in f32.
+constexpr AxisMask bit(int axis) { return AxisMask{1} << axis; }
+AxisMask mask_of(const std::vector<int>& axes);
+
+/// One value. Half precision is only loaded, stored, selected and cast: arithmetic on it is spelt
+/// out in f32. Beyond the elementwise primitives, there are:
+///
+/// - `input`, which loads from `access`.
+/// - `gather(index, guard)`, which loads `index` elements further on, and is 0 unless `guard`.
+/// - `iota`, which is the position that `access` stands for.
+/// - `wrap_index(index, guard)`, which is -1 unless `guard` holds and `index` fits `size`. If only
+///   the second fails, it reports a fault with the code `constant`.
+/// - Reductions and scans, along the axes `over`.
 struct Instruction {
   Op op = Op::constant;
   DType dtype = f32;
@@ -50,12 +63,35 @@ struct Instruction {
   Scalar constant = {};
   Dim size = 0;
   Access access = {};
+  AxisMask over = 0;
+  /// The axes along which it changes.
   AxisMask axes = 0;
+
+  bool is_load() const { return op == Op::input || op == Op::gather; }
+  bool is_reduction() const { return primitive(op).kind == Kind::reduction; }
+  bool is_scan() const { return primitive(op).kind == Kind::scan; }
+
+  friend bool operator==(const Instruction&, const Instruction&) = default;
 };
 
 struct Store {
   int value = 0;
   Access access;
+  /// It happens once for each point of these axes.
+  AxisMask axes = 0;
+  /// Joins the value with what is there already, unless it is `copy`.
+  Op combine = Op::copy;
+  /// Values that a scatter has, as a `gather` does.
+  int index = -1;
+  int guard = -1;
+  /// The axes along which a scatter may write one element twice, and so must go in order.
+  AxisMask ordered = 0;
+
+  /// An accumulator belongs to one worker, and starts as the identity of `combine`.
+  bool is_accumulator() const { return combine != Op::copy && index < 0; }
+  std::vector<int> operands() const {
+    return index < 0 ? std::vector{value} : std::vector{value, index, guard};
+  }
 };
 
 /// Straight-line work. `values` lists, in order, all that the block needs but earlier reductions.
@@ -69,12 +105,16 @@ struct Block {
 struct Pass {
   Block body;
   std::vector<int> reductions;
+  /// Values of the whole row that it keeps for later passes, and those that it takes from earlier
+  /// ones.
+  std::vector<int> kept;
+  std::vector<int> recalled;
 };
 
 struct Schedule {
   /// The axis along which neighbouring lanes lie: the last outer one, or the last inner one.
   int vector_axis = 0;
-  /// Elements in a CPU vector, or that one GPU thread handles.
+  /// Elements in a CPU vector, or that one GPU thread handles at a time.
   int lanes = 1;
   /// The elements of an outer vector axis that make one task.
   std::int64_t tile = 1;
@@ -84,32 +124,68 @@ struct Schedule {
   int unroll = 1;
   /// Outputs bypass the cache.
   bool streams = false;
+  /// The inner axis of which each worker takes a run, if rows are split.
+  int split_axis = -1;
 
   // For a GPU.
   int block_threads = 1;
   int threads_per_row = 1;
+  /// If set, each sweep is unrolled into this many steps, so that a row can stay in registers.
+  int steps = 0;
+  /// Each warp covers `warp_rows` of the last outer axis but one, and `warp_columns` of the last.
+  bool warps_are_tiles = false;
   bool wide_indices = false;
+
+  static constexpr int warp_rows = 8;
+  static constexpr int warp_columns = 4;
 };
 
-/// One launch. For each point of the outer axes, in parallel: the passes, then the row block.
+/// One launch. For each point of the outer axes in parallel, and each of the serial axes in turn:
+/// the passes over the inner axes, and then the row block. Axes are numbered in that order.
 struct Phase {
   /// Never empty.
   Shape outer;
+  Shape serial;
   Shape inner;
-  /// If set, outer axis 0 counts workers that share each row. Each takes one run of inner axis 0,
-  /// whose length is a multiple of this.
-  std::int64_t split_granule = 0;
+  /// If set, this outer axis counts workers. They share the serial axes or, without any, each row.
+  int worker_axis = -1;
   std::vector<Instruction> instructions;
   std::vector<Pass> passes;
   Block row;
   Schedule schedule;
 
-  int axis_count() const { return static_cast<int>(outer.size() + inner.size()); }
+  int first_serial() const { return static_cast<int>(outer.size()); }
+  int first_inner() const { return static_cast<int>(outer.size() + serial.size()); }
+  int axis_count() const { return first_inner() + static_cast<int>(inner.size()); }
   const Dim& extent(int axis) const {
-    return axis < std::ssize(outer) ? outer[axis] : inner[axis - outer.size()];
+    if (axis < first_serial()) return outer[axis];
+    return axis < first_inner() ? serial[axis - outer.size()] : inner[axis - first_inner()];
   }
-  AxisMask outer_axes() const { return (AxisMask{1} << outer.size()) - 1; }
-  bool is_split() const { return split_granule > 0; }
+  AxisMask row_axes() const { return bit(first_inner()) - 1; }
+  bool splits_rows() const { return worker_axis >= 0 && serial.empty(); }
+  bool runs_along_rows() const { return schedule.vector_axis >= first_inner(); }
+  Dim workers() const { return worker_axis < 0 ? 1 : outer[worker_axis]; }
+  std::vector<const Block*> blocks() const;
+};
+
+/// A named size that the runtime derives from others: one worker for each `grain` of `work`, and
+/// from 1 to `most` of them. Any count gives the right result.
+struct WorkerCount {
+  std::string name;
+  Dim work;
+  std::int64_t grain = 1;
+  std::int64_t most = 1;
+
+  std::int64_t for_work(std::int64_t amount) const;
+};
+
+/// The fixed kernel that writes the positions of the first `count` keys of each row, in order. Its
+/// buffers are the keys, the positions and two of scratch, and its sizes are these three.
+struct Sort {
+  Dim rows;
+  Dim length;
+  Dim count;
+  bool descending = false;
 };
 
 struct Kernel {
@@ -117,25 +193,45 @@ struct Kernel {
   std::vector<Buffer> buffers;
   /// The named sizes, which are arguments after the buffers.
   std::vector<std::string> sizes;
+  std::vector<WorkerCount> worker_counts;
   std::vector<Phase> phases;
+  /// If set, there are no phases.
+  std::optional<Sort> sort;
   /// The graph nodes that it computes.
   std::vector<int> nodes;
+
+  int fault_buffer() const;
+  /// True if it has nothing to do, whatever the named sizes are.
+  bool is_idle() const;
 };
 
-/// Visits every load's and every store's access. `PhaseType` may be const.
-template <typename PhaseType, typename Visit>
-void for_each_access(PhaseType& phase, Visit visit) {
-  for (auto& instruction : phase.instructions) {
-    if (instruction.op == Op::input) visit(instruction.access);
+/// Visits the access of every load and store.
+template <typename Visit>
+void for_each_access(const Phase& phase, Visit visit) {
+  for (const Instruction& instruction : phase.instructions) {
+    if (instruction.is_load()) visit(instruction.access);
   }
-  for (auto& pass : phase.passes) {
-    for (auto& store : pass.body.stores) visit(store.access);
+  for (const Block* block : phase.blocks()) {
+    for (const Store& store : block->stores) visit(store.access);
   }
-  for (auto& store : phase.row.stores) visit(store.access);
 }
 
-/// Recomputes each block's values, and each instruction's axes, after a phase has been changed.
-void link_blocks(Phase& phase);
+/// An access as one field of records that follow each other along the vector axis.
+struct Field {
+  /// The access of the first field in use.
+  Access record;
+  int position = 0;
+  /// The fields from the first in use to the last, and those in a whole record.
+  int span = 1;
+  int width = 1;
+};
+
+/// Nothing unless `access` takes short steps along the vector axis. `others` are the accesses that
+/// may be its fellow fields.
+std::optional<Field> field_of(const Phase& phase, const Access& access,
+                              const std::vector<Access>& others);
+/// The accesses of the loads that have no index and no guard.
+std::vector<Access> plain_loads(const Phase& phase);
 
 /// The CPU tasks, or the rows of GPU threads, in a phase with these outer extents.
 std::int64_t task_count(const Phase& phase, const std::vector<std::int64_t>& outer);

@@ -5,72 +5,87 @@
 namespace fusewright::detail {
 namespace {
 
-void prepend_outer_axis(Phase& phase, const Dim& extent) {
-  phase.outer.insert(phase.outer.begin(), extent);
-  for_each_access(phase, [](Access& access) { access.strides.insert(access.strides.begin(), 0); });
-}
-
-void collapse(Phase& phase, Shape& extents, std::size_t first_axis) {
-  for (std::size_t i = extents.size(); i > 1; --i) {
-    const std::size_t axis = first_axis + i - 1;
-    bool contiguous = true;
-    for_each_access(phase, [&](const Access& access) {
-      contiguous = contiguous && access.strides[axis - 1] == access.strides[axis] * extents[i - 1];
-    });
-    if (!contiguous) continue;
-    extents[i - 1] = extents[i - 2] * extents[i - 1];
-    extents.erase(extents.begin() + static_cast<int>(i) - 2);
-    for_each_access(phase, [&](Access& access) {
-      access.strides.erase(access.strides.begin() + static_cast<int>(axis) - 1);
-    });
-  }
+/// Whether each frame has either both loops, side by side, or neither.
+bool go_together(const std::vector<Frame>& frames, int outer, int inner) {
+  return std::ranges::all_of(frames, [&](const Frame& frame) {
+    const auto first = std::ranges::find(frame, outer);
+    const auto second = std::ranges::find(frame, inner);
+    return first == frame.end() ? second == frame.end()
+                                : second != frame.end() && second == first + 1;
+  });
 }
 
 }  // namespace
 
-void collapse_axes(Phase& phase) {
-  collapse(phase, phase.inner, phase.outer.size());
-  collapse(phase, phase.outer, 0);
-  if (phase.outer.empty()) prepend_outer_axis(phase, 1);
+Loops Loops::over(const Shape& shape, int frame_count) {
+  Loops loops;
+  loops.frames.assign(frame_count, loops.add(element_count(shape)));
+  return loops;
 }
 
-void split_rows(Kernel& kernel, std::int64_t workers, std::int64_t granule) {
-  Phase& partial = kernel.phases.back();
-  Phase total = partial;
-  total.inner = {workers};
-  total.passes.front() = {};
-  for_each_access(total, [&](Access& access) {
-    access.strides.resize(total.outer.size());
-    access.strides.emplace_back(0);
-  });
+Frame Loops::add(const Dim& extent) {
+  if (extent == 1) return {};
+  extents.push_back(extent);
+  return {static_cast<int>(extents.size()) - 1};
+}
 
-  // The loads of the partial results go first, so every other value moves up.
-  const std::vector<int> reductions = partial.passes.front().reductions;
-  const int shift = static_cast<int>(reductions.size());
-  total.instructions.insert(total.instructions.begin(), shift, {});
-  for (Instruction& instruction : total.instructions) {
-    for (int& operand : instruction.operands) operand += shift;
+void Loops::split(int loop, const Dim& inner_extent) {
+  extents[loop] = exact_quotient(extents[loop], inner_extent).value_or(0);
+  const int inner = add(inner_extent).front();
+  for (Frame& frame : frames) {
+    if (const auto outer = std::ranges::find(frame, loop); outer != frame.end())
+      frame.insert(outer + 1, inner);
   }
-  for (Store& store : total.row.stores) store.value += shift;
+}
 
-  partial.row = {};
-  partial.split_granule = granule;
-  prepend_outer_axis(partial, workers);
-  for (int i = 0; i < shift; ++i) {
-    const int reduction = reductions[i];
-    const DType dtype = partial.instructions[reduction].dtype;
-    Access written{static_cast<int>(kernel.buffers.size()), 0, row_major_strides(partial.outer)};
-    kernel.buffers.push_back({"", Buffer::Role::scratch, dtype, partial.outer});
-    Access read = written;
-    std::ranges::rotate(read.strides, read.strides.begin() + 1);
-    written.strides.resize(partial.axis_count(), 0);
-
-    partial.row.stores.push_back({reduction, written});
-    total.instructions[i] = {.op = Op::input, .dtype = dtype, .access = read};
-    total.instructions[reduction + shift].operands = {i};
-    total.passes.front().reductions.push_back(reduction + shift);
+std::optional<std::vector<Frame>> Loops::cut(int frame, const Shape& shape) {
+  std::vector<Frame> pieces(shape.size());
+  std::size_t taken = 0;
+  for (auto axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    for (Dim rest = shape[axis]; rest != 1;) {
+      if (taken == frames[frame].size()) return std::nullopt;
+      const int loop = frames[frame][frames[frame].size() - 1 - taken];
+      if (const std::optional<Dim> quotient = exact_quotient(rest, extents[loop])) {
+        pieces[axis].insert(pieces[axis].begin(), loop);
+        rest = *quotient;
+        ++taken;
+      } else if (exact_quotient(extents[loop], rest)) {
+        split(loop, rest);
+      } else {
+        return std::nullopt;
+      }
+    }
   }
-  kernel.phases.push_back(std::move(total));
+  return pieces;
+}
+
+void Loops::tidy() {
+  for (const Frame& frame : frames) {
+    for (auto i = std::ssize(frame) - 1; i > 0; --i) {
+      const int inner = frame[i];
+      if (!go_together(frames, frame[i - 1], inner)) continue;
+      extents[frame[i - 1]] = extents[frame[i - 1]] * extents[inner];
+      for (Frame& other : frames) std::erase(other, inner);
+    }
+  }
+  std::vector<int> numbers(extents.size(), -1);
+  Shape used;
+  for (Frame& frame : frames) {
+    for (int& loop : frame) {
+      if (numbers[loop] < 0) {
+        numbers[loop] = static_cast<int>(used.size());
+        used.push_back(extents[loop]);
+      }
+      loop = numbers[loop];
+    }
+  }
+  extents = std::move(used);
+}
+
+Frame joined(const std::vector<Frame>& pieces) {
+  Frame frame;
+  for (const Frame& piece : pieces) frame.insert(frame.end(), piece.begin(), piece.end());
+  return frame;
 }
 
 }  // namespace fusewright::detail

@@ -1,259 +1,385 @@
 #include "fuser/lower.h"
 
 #include <algorithm>
-#include <map>
-#include <numeric>
+
+#include "fuser/index.h"
+#include "graph/index_fault.h"
 
 namespace fusewright::detail {
 namespace {
 
-/// A node's position along one of its axes: `offset + step * (the loop's index)`.
-struct Coordinate {
-  int loop = -1;
-  std::int64_t step = 0;
-  Dim offset = 0;
+/// What all the nests of one kernel share.
+struct Context {
+  const Graph& graph;
+  const Grouping& grouping;
+  int group;
+  const Layouts& layouts;
+  Kernel kernel = {};
 
-  friend bool operator==(const Coordinate&, const Coordinate&) = default;
+  bool is_loaded(int node) const {
+    return graph[node].op == Op::input ||
+           (grouping.writer[node] != Grouping::not_stored && grouping.writer[node] != group);
+  }
+
+  int buffer_for(int node, Buffer::Role role) {
+    const auto found = std::ranges::find(kernel.buffers, node, &Buffer::node);
+    if (found != kernel.buffers.end()) return static_cast<int>(found - kernel.buffers.begin());
+    const auto layout = layouts.find(node);
+    kernel.buffers.push_back({"", graph[node].weak ? Buffer::Role::number : role, graph[node].dtype,
+                              graph[node].shape, layout == layouts.end() || layout->second.aligned,
+                              node});
+    return static_cast<int>(kernel.buffers.size()) - 1;
+  }
 };
-using Index = std::vector<Coordinate>;
 
-/// Gives the axes of `shape` that are not of size 1 the next of `coordinates`, in order.
-Index spread(const Shape& shape, const Index& coordinates) {
-  Index index;
-  auto next = coordinates.begin();
-  for (const Dim& size : shape) index.push_back(size == 1 ? Coordinate() : *next++);
-  return index;
-}
-
-Index strided(Index index, const Stride& stride) {
-  Coordinate& coordinate = index[stride.axis];
-  coordinate.offset = stride.start + coordinate.offset * stride.step;
-  coordinate.step *= stride.step;
-  return index;
-}
-
-/// Which element of its operands a view or an elementwise node reads for its own at `index`.
-Index operand_index(const Node& node, Index index) {
-  if (node.op == Op::slice) return strided(std::move(index), node.stride());
-  if (node.kind() != Kind::view) return index;
-  const Shape& shape = node.operands.front().shape();
-  const Shape& own = node.op == Op::reshape ? node.shape : shape;
-  Index kept;
-  for (std::size_t axis = 0; axis < own.size(); ++axis) {
-    if (own[axis] != 1) kept.push_back(index[axis]);
-  }
-  return spread(shape, kept);
-}
-
-Index loops_from(const std::vector<int>& loops) {
-  Index index;
-  for (const int loop : loops) index.push_back({loop, 1});
-  return index;
-}
-
-/// Builds one phase. Its values are asked for by node and index, and then all emitted in order.
-class PhaseBuilder {
+/// Builds one nest. A node has one value for each index at which it is wanted.
+class NestLowering {
  public:
-  PhaseBuilder(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts,
-               Kernel& kernel, const Space& space)
-      : graph_(graph),
-        grouping_(grouping),
-        group_(group),
-        layouts_(layouts),
-        kernel_(kernel),
-        rank_(space.domain.size()) {
-    phase_.outer = without_axes(space.domain, space.reduced);
-    std::vector<int> outer_loops(phase_.outer.size());
-    std::iota(outer_loops.begin(), outer_loops.end(), 0);
-    per_row_ = per_element_ = loops_from(outer_loops);
-    for (const int axis : space.reduced) {
-      per_element_.insert(per_element_.begin() + axis, {phase_.axis_count(), 1});
-      phase_.inner.push_back(space.domain[axis]);
-    }
-    if (!phase_.inner.empty()) phase_.passes.emplace_back();
-  }
+  /// The loops in `sequential` run along a scan or a scatter.
+  NestLowering(Context& context, const Loops& loops, AxisMask sequential, bool reversed)
+      : context_(context),
+        graph_(context.graph),
+        frames_(loops.frames),
+        sequential_(sequential),
+        reversed_(reversed ? sequential : 0),
+        builder_(loops.extents),
+        indices_(builder_, sequential) {}
 
-  Phase compute(const std::vector<int>& results) {
-    for (const int result : results)
-      request(computed_node(result), index_of(computed_node(result)));
-    // Operands have lower numbers, so this reaches the requests that it adds.
-    for (auto& [node, instances] : instances_) {
-      if (is_loaded(node)) continue;
-      for (const auto& [index, value] : instances) {
-        for (const int operand : graph_.operands(node))
-          request(operand, index_of_operands(node, index));
+  Nest compute(const std::vector<int>& results) {
+    for (const int result : results) {
+      const int frame = result_frame(graph_[result], context_.grouping.seats[result]);
+      Index index = walk(frame);
+      const int value = value_of(result, index);
+      int holder = result;
+      if (graph_[result].op == Op::place) {
+        holder = context_.grouping.container[result];
+        index = indices_.reshaped(index, graph_[result].shape);
+        index.shape = graph_[holder].shape;
+        for (std::size_t axis = 0; axis < index.at.size(); ++axis)
+          index.at[axis].offset = index.at[axis].offset + graph_[result].corner()[axis];
       }
+      store(value, holder, index, frame);
+      context_.kernel.nodes.push_back(result);
     }
-    for (auto entry = instances_.rbegin(); entry != instances_.rend(); ++entry) {
-      for (auto& [index, value] : entry->second) value = emit(entry->first, index);
-    }
-    for (const int result : results) store(result);
-    return std::move(phase_);
+    return std::move(builder_.nest);
   }
 
-  Phase fill_with_zeros(int node) {
-    phase_.row.stores.push_back(
-        {add({.op = Op::constant, .dtype = graph_[node].dtype}), access(node, index_of(node))});
-    return std::move(phase_);
+  Nest copy_array_of(int scatter) {
+    store(value_of(graph_.operands(scatter).front(), walk(0)), scatter, walk(0), 0);
+    return std::move(builder_.nest);
+  }
+
+  Nest apply_updates_of(int scatter) {
+    const std::vector<int>& operands = graph_.operands(scatter);
+    const Node& node = graph_[scatter];
+    const Index index = indices_.reshaped(walk(0), graph_[operands[1]].shape);
+    const Index target = picked(index, node.shape, node.along().axis, value_of(operands[1], index));
+    Store& update = store(value_of(operands[2], index), scatter, target, 0);
+    if (node.op == Op::scatter_add) update.combine = Op::add;
+    update.ordered = sequential_;
+    return std::move(builder_.nest);
   }
 
  private:
-  int computed_node(int result) const {
-    return graph_[result].kind() == Kind::placement ? graph_.operands(result).front() : result;
+  using Wanted = std::optional<int>;
+
+  Index walk(int frame) const { return indices_.walk(frames_[frame], reversed_); }
+
+  /// Keeps a stack of its own, since a chain of views may be of any length.
+  int value_of(int root, const Index& root_index) {
+    Wanted value;
+    while (!(value = want(root, root_index))) {
+      while (!pending_.empty()) {
+        const auto [node, index] = pending_.back();
+        const Coordinate key = key_of(node, index);
+        const Wanted known = find(node, key);
+        const Wanted made = known ? known : make(node, index);
+        if (made && !known) values_[node].emplace_back(key, *made);
+        if (made) pending_.pop_back();
+      }
+    }
+    return *value;
   }
 
-  bool is_loaded(int node) const {
-    return graph_[node].op == Op::input ||
-           (grouping_.writer[node] != Grouping::not_stored && grouping_.writer[node] != group_);
+  /// Nothing if the value must be made first. The caller is then tried again.
+  Wanted want(int node, const Index& index) {
+    const Wanted value = find(node, key_of(node, index));
+    if (!value) pending_.emplace_back(node, index);
+    return value;
   }
 
-  bool is_per_row(int node) const {
-    return phase_.inner.empty() || squeezed(graph_[node].shape).size() < rank_;
+  /// Grouping has made sure that a reduction or a scan is only wanted at its own seat.
+  Coordinate key_of(int node, const Index& index) {
+    const Kind kind = graph_[node].kind();
+    const bool is_seated =
+        (kind == Kind::reduction || kind == Kind::scan) && !context_.is_loaded(node);
+    return is_seated ? Coordinate() : indices_.flattened(index);
   }
 
-  Index index_of(int node) const {
-    return spread(graph_[node].shape, is_per_row(node) ? per_row_ : per_element_);
+  Wanted find(int node, const Coordinate& key) {
+    const auto& known = values_[node];
+    const auto found = std::ranges::find(known, key, &std::pair<Coordinate, int>::first);
+    return found == known.end() ? Wanted() : found->second;
   }
 
-  Index index_of_operands(int node, const Index& index) const {
-    return graph_[node].kind() == Kind::reduction ? index_of(graph_.operands(node).front())
-                                                  : operand_index(graph_[node], index);
-  }
-
-  int& request(int node, const Index& index) {
-    auto& instances = instances_[node];
-    const auto found = std::ranges::find(instances, index, &std::pair<Index, int>::first);
-    return found != instances.end() ? found->second : instances.emplace_back(index, -1).second;
-  }
-
-  int add(Instruction instruction) {
-    phase_.instructions.push_back(std::move(instruction));
-    return static_cast<int>(phase_.instructions.size()) - 1;
-  }
-
-  int convert(int value, DType dtype) {
-    const Instruction& source = phase_.instructions[value];
-    if (source.dtype == dtype) return value;
-    if (source.op == Op::constant)
-      return add({.op = Op::constant,
-                  .dtype = dtype,
-                  .constant = detail::convert(source.constant, source.dtype, dtype)});
-    // Half precision converts exactly to f32, and integers reach it exactly through f64.
-    if (is_half(source.dtype) && dtype != f32) return convert(convert(value, f32), dtype);
-    if (is_half(dtype) && !is_floating(source.dtype))
-      return convert(convert(value, size_of(source.dtype) < 4 ? f32 : f64), dtype);
-    return add({.op = Op::cast, .dtype = dtype, .operands = {value}});
-  }
-
-  int emit(int number, const Index& index) {
+  Wanted make(int number, const Index& index) {
     const Node& node = graph_[number];
-    if (is_loaded(number))
-      return add({.op = Op::input, .dtype = node.dtype, .access = access(number, index)});
-    if (node.op == Op::constant)
-      return add({.op = node.op, .dtype = node.dtype, .constant = node.constant()});
-    if (node.op == Op::size) return add({.op = node.op, .dtype = node.dtype, .size = node.size()});
+    if (context_.is_loaded(number)) return load(number, index);
+    if (node.op == Op::constant) return builder_.constant(node.constant(), node.dtype);
+    if (node.op == Op::size) return builder_.size(node.size());
+    if (node.op == Op::iota)
+      return builder_.convert(indices_.value_of(indices_.flattened(index)), i64);
+    if (node.op == Op::reshape) return want(graph_.operands(number).front(), index);
+    if (node.kind() == Kind::view)
+      return look_through(number, indices_.reshaped(index, node.shape));
+    const bool is_seated = node.kind() == Kind::reduction || node.kind() == Kind::scan;
+    const Seat seat = context_.grouping.seats[number];
     std::vector<int> operands;
-    for (const int operand : graph_.operands(number))
-      operands.push_back(request(operand, index_of_operands(number, index)));
-    if (node.kind() == Kind::view) return operands.front();
-    kernel_.nodes.push_back(number);
-    if (node.op == Op::copy || node.op == Op::cast) return convert(operands.front(), node.dtype);
-    if (node.op == Op::where)
-      return add({.op = node.op, .dtype = node.dtype, .operands = operands});
-    if (node.kind() == Kind::reduction) {
-      // Summing in f64 keeps the error of a long sum far below one rounding of its result.
-      const DType wide = is_floating(node.dtype) ? f64 : node.dtype;
-      const int total =
-          add({.op = node.op, .dtype = wide, .operands = {convert(operands.front(), wide)}});
-      phase_.passes.front().reductions.push_back(total);
-      return convert(total, node.dtype);
+    for (const int operand : graph_.operands(number)) {
+      const Wanted value = want(operand, is_seated ? walk(seat.elements) : index);
+      if (!value) return std::nullopt;
+      operands.push_back(*value);
     }
-    for (int& operand : operands) {
-      if (is_half(phase_.instructions[operand].dtype)) operand = convert(operand, f32);
-    }
-    return convert(
-        add({.op = node.op, .dtype = is_half(node.dtype) ? f32 : node.dtype, .operands = operands}),
+    context_.kernel.nodes.push_back(number);
+    if (is_seated)
+      return sweep(node, operands, mask_of(frames_[seat.elements]) & ~mask_of(frames_[seat.rows]));
+    if (node.op == Op::wrap_index)
+      return check(node.bound(), operands.front(), indices_.flattened(index).guard);
+    if (node.op == Op::copy || node.op == Op::cast || node.op == Op::place)
+      return builder_.convert(operands.front(), node.dtype);
+    return builder_.apply(node.op, operands);
+  }
+
+  /// Products and scans are never done in blocks, so their rounding errors would pile up in f32.
+  int sweep(const Node& node, std::vector<int> operands, AxisMask over) {
+    DType working = is_half(node.dtype) ? f32 : node.dtype;
+    if (is_floating(working) && (node.op == Op::prod || node.kind() == Kind::scan)) working = f64;
+    for (int& operand : operands) operand = builder_.convert(operand, working);
+    return builder_.convert(
+        builder_.add({.op = node.op, .dtype = working, .operands = operands, .over = over}),
         node.dtype);
   }
 
-  void store(int result) {
-    const int node = computed_node(result);
-    const Index index = index_of(node);
-    if (node != result) kernel_.nodes.push_back(result);
-    Block& block = is_per_row(node) ? phase_.row : phase_.passes.front().body;
-    block.stores.push_back(
-        {request(node, index),
-         access(result, node == result ? index : strided(index, graph_[result].stride()))});
+  int check(const Bound& bound, int index, int guard) {
+    return builder_.add({.op = Op::wrap_index,
+                         .dtype = i64,
+                         .operands = {index, guard_value(guard)},
+                         .constant = {operation_code(bound.operation)},
+                         .size = bound.size});
   }
 
-  Access access(int node, const Index& index) {
-    const Node& held = graph_[node];
-    const auto given = layouts_.find(node);
-    const auto [strides, aligned] =
-        given != layouts_.end() ? given->second : Layout{row_major_strides(held.shape)};
-    auto buffer = std::ranges::find(kernel_.buffers, node, &Buffer::node);
-    if (buffer == kernel_.buffers.end()) {
-      Buffer::Role role = is_loaded(node) ? Buffer::Role::input : Buffer::Role::output;
-      if (held.weak) role = Buffer::Role::number;
-      buffer = kernel_.buffers.insert(buffer, {"", role, held.dtype, held.shape, aligned, node});
+  Wanted look_through(int number, const Index& index) {
+    const Node& node = graph_[number];
+    if (node.op == Op::concat) return choose_piece(number, index);
+    if (node.op == Op::gather) return gather(number, index);
+    Index moved{node.operands.front().shape(), index.at};
+    for (std::size_t axis = 0; axis < index.at.size(); ++axis) {
+      if (node.op == Op::transpose) moved.at[node.axes()[axis]] = index.at[axis];
+      if (node.op == Op::broadcast && moved.shape[axis] == 1) moved.at[axis] = indices_.zero();
     }
-
-    Access result{static_cast<int>(buffer - kernel_.buffers.begin()), 0,
-                  Shape(phase_.axis_count(), 0)};
-    for (std::size_t axis = 0; axis < index.size(); ++axis) {
-      result.offset = result.offset + index[axis].offset * strides[axis];
-      if (index[axis].loop >= 0)
-        result.strides[index[axis].loop] = strides[axis] * index[axis].step;
+    if (node.op == Op::slice) {
+      Coordinate& coordinate = moved.at[node.stride().axis];
+      coordinate = indices_.scaled(coordinate, node.stride().step);
+      coordinate.offset = coordinate.offset + node.stride().start;
     }
-    return result;
+    return want(graph_.operands(number).front(), moved);
   }
 
+  Wanted choose_piece(int concat, const Index& index) {
+    const Node& node = graph_[concat];
+    const int axis = node.along().axis;
+    const Coordinate& position = index.at[axis];
+    const std::vector<int>& pieces = graph_.operands(concat);
+    Wanted result;
+    Dim start = node.shape[axis];
+    for (auto i = std::ssize(pieces) - 1; i >= 0; --i) {
+      Index inside{graph_[pieces[i]].shape, index.at};
+      const Dim end = std::exchange(start, start - inside.shape[axis]);
+      const std::optional<bool> is_early = i == 0 ? false : indices_.is_below(position, start);
+      const std::optional<bool> is_in_time =
+          i + 1 == std::ssize(pieces) ? true : indices_.is_below(position, end);
+      if (is_early == true || is_in_time == false) continue;
+      Coordinate& own = inside.at[axis];
+      own.offset = own.offset - start;
+      if (!is_early)
+        own.guard = indices_.both(own.guard, indices_.compare(Op::ge, position, start));
+      if (!is_in_time)
+        own.guard = indices_.both(own.guard, indices_.compare(Op::lt, position, end));
+      if (inside.shape[axis] == 1) own = indices_.zero();
+      const Wanted value = want(pieces[i], inside);
+      if (!value) return std::nullopt;
+      result = result ? builder_.apply(Op::where,
+                                       {indices_.compare(Op::lt, position, end), *value, *result})
+                      : *value;
+    }
+    return result ? result : builder_.constant({}, node.dtype);
+  }
+
+  /// `index`, moved along one axis to `position` in an array of `shape`.
+  Index picked(const Index& index, const Shape& shape, int axis, int position) {
+    Index moved{shape, index.at};
+    const int is_valid = builder_.apply(Op::ge, {position, builder_.size(0)});
+    moved.at[axis] = {indices_.zero().steps, 0, position,
+                      indices_.both(index.at[axis].guard, is_valid)};
+    return moved;
+  }
+
+  Wanted gather(int number, const Index& index) {
+    const Node& node = graph_[number];
+    const int axis = node.along().axis;
+    const Wanted position = want(graph_.operands(number)[1], index);
+    if (!position) return std::nullopt;
+    const Index moved = picked(index, node.operands.front().shape(), axis, *position);
+    const Wanted value = want(graph_.operands(number)[0], moved);
+    if (!value) return std::nullopt;
+    context_.kernel.nodes.push_back(number);
+    const int guard = moved.at[axis].guard;
+    if (builder_[*value].op == Op::gather && builder_[*value].operands.back() == guard)
+      return value;
+    // This also keeps the index checked where the array is the same all along the axis.
+    return builder_.apply(Op::where, {guard, *value, builder_.constant({}, node.dtype)});
+  }
+
+  Coordinate address(int node, const Index& index) {
+    const Shape& shape = graph_[node].shape;
+    const auto layout = context_.layouts.find(node);
+    if (layout == context_.layouts.end() || layout->second.strides == row_major_strides(shape))
+      return indices_.flattened(index);
+    return indices_.combined(indices_.reshaped(index, shape), layout->second.strides);
+  }
+
+  int guard_value(int guard) { return guard >= 0 ? guard : builder_.constant({1}, bool_); }
+
+  /// The index and the guard of an access, or nothing if it needs neither.
+  std::vector<int> indirection(const Coordinate& place) {
+    if (place.value < 0 && place.guard < 0) return {};
+    return {place.value >= 0 ? place.value : builder_.size(0), guard_value(place.guard)};
+  }
+
+  int load(int node, const Index& index) {
+    const Coordinate place = graph_[node].weak ? indices_.zero() : address(node, index);
+    const std::vector<int> operands = indirection(place);
+    return builder_.add(
+        {.op = operands.empty() ? Op::input : Op::gather,
+         .dtype = graph_[node].dtype,
+         .operands = operands,
+         .access = {context_.buffer_for(node, Buffer::Role::input), place.offset, place.steps}});
+  }
+
+  Store& store(int value, int node, const Index& index, int frame) {
+    const Coordinate place = address(node, index);
+    Store result{value,
+                 {context_.buffer_for(node, Buffer::Role::output), place.offset, place.steps},
+                 mask_of(frames_[frame])};
+    if (const std::vector<int> operands = indirection(place); !operands.empty()) {
+      result.index = operands.front();
+      result.guard = operands.back();
+    }
+    return builder_.nest.stores.emplace_back(result);
+  }
+
+  Context& context_;
   const Graph& graph_;
-  const Grouping& grouping_;
-  int group_;
-  const Layouts& layouts_;
-  Kernel& kernel_;
-  std::size_t rank_;
-  Phase phase_;
-  Index per_row_;
-  Index per_element_;
-  /// For each node, latest first: the indices at which it is needed, and its value at each.
-  std::map<int, std::vector<std::pair<Index, int>>, std::greater<>> instances_;
+  const std::vector<Frame>& frames_;
+  AxisMask sequential_;
+  AxisMask reversed_;
+  NestBuilder builder_;
+  IndexArithmetic indices_;
+  std::vector<std::pair<int, Index>> pending_;
+  /// For each node, its value at each row-major position.
+  std::unordered_map<int, std::vector<std::pair<Coordinate, int>>> values_;
 };
 
+/// Calls `build` on a lowering, and starts again each time that asks for a loop to be split.
+template <typename Build>
+Nest lower_nest(Context& context, Loops loops, AxisMask sequential, bool reversed, Build build) {
+  while (true) {
+    try {
+      NestLowering lowering(context, loops, sequential, reversed);
+      return build(lowering);
+    } catch (const SplitWanted& split) {
+      loops.split(split.loop, split.inner_extent);
+    }
+  }
+}
+
+Nest lower_section(Context& context, const Section& section) {
+  const Space& space = section.space;
+  AxisMask scanned = 0;
+  bool reversed = false;
+  for (const auto& [seat, backward] : space.scans) {
+    scanned = mask_of(space.loops.frames[seat.elements]) & ~mask_of(space.loops.frames[seat.rows]);
+    reversed = backward;
+  }
+  return lower_nest(context, space.loops, scanned, reversed,
+                    [&](NestLowering& lowering) { return lowering.compute(section.results); });
+}
+
+std::vector<Nest> lower_scatter(Context& context, int scatter) {
+  const Node& node = context.graph[scatter];
+  Loops updates;
+  std::vector<Frame> by_axis;
+  for (const Dim& size : node.operands.back().shape()) by_axis.push_back(updates.add(size));
+  updates.frames = {joined(by_axis)};
+  context.kernel.nodes.push_back(scatter);
+  return {lower_nest(context, Loops::over(node.shape, 1), 0, false,
+                     [&](NestLowering& lowering) { return lowering.copy_array_of(scatter); }),
+          lower_nest(context, updates, mask_of(by_axis[node.along().axis]), false,
+                     [&](NestLowering& lowering) { return lowering.apply_updates_of(scatter); })};
+}
+
+void lower_sort(Context& context, int sort) {
+  const Node& node = context.graph[sort];
+  const Shape& keys = node.operands.front().shape();
+  context.buffer_for(context.graph.operands(sort).front(), Buffer::Role::input);
+  context.buffer_for(sort, Buffer::Role::output);
+  context.kernel.sort = {element_count({keys.begin(), keys.end() - 1}), keys.back(),
+                         node.shape.back(), node.along().reversed};
+  context.kernel.nodes.push_back(sort);
+}
+
 /// Puts inputs before outputs, each in the graph's order, which is what a reader expects.
-void sort_buffers(Kernel& kernel) {
+void sort_buffers(Kernel& kernel, std::vector<Nest>& nests) {
   const std::vector<Buffer> unsorted = kernel.buffers;
   std::ranges::sort(kernel.buffers, {}, [](const Buffer& buffer) {
     return std::pair(buffer.role == Buffer::Role::output, buffer.node);
   });
-  for (Phase& phase : kernel.phases) {
-    for_each_access(phase, [&](Access& access) {
-      access.buffer = static_cast<int>(
-          std::ranges::find(kernel.buffers, unsorted[access.buffer].node, &Buffer::node) -
-          kernel.buffers.begin());
-    });
+  const auto renumber = [&](Access& access) {
+    access.buffer = static_cast<int>(
+        std::ranges::find(kernel.buffers, unsorted[access.buffer].node, &Buffer::node) -
+        kernel.buffers.begin());
+  };
+  bool checks_indices = false;
+  for (Nest& nest : nests) {
+    for (Instruction& instruction : nest.instructions) {
+      if (instruction.is_load()) renumber(instruction.access);
+      checks_indices = checks_indices || instruction.op == Op::wrap_index;
+    }
+    for (Store& store : nest.stores) renumber(store.access);
   }
+  if (checks_indices) kernel.buffers.push_back({"", Buffer::Role::fault, i64, {3}});
 }
 
 }  // namespace
 
-Kernel lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts) {
-  Kernel kernel;
-  const auto& [space, results] = grouping.groups[group];
-  const auto builder = [&](const Space& loops) {
-    return PhaseBuilder(graph, grouping, group, layouts, kernel, loops);
-  };
-  for (const int result : results) {
-    if (graph[result].kind() == Kind::placement) {
-      kernel.phases.push_back(builder({squeezed(graph[result].shape)}).fill_with_zeros(result));
+Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts) {
+  Context context{graph, grouping, group, layouts};
+  std::vector<Nest> nests;
+  for (const Section& section : grouping.groups[group]) {
+    const int first = section.results.front();
+    if (graph[first].op == Op::argsort) {
+      lower_sort(context, first);
+    } else if (graph[first].kind() == Kind::fixed) {
+      nests = lower_scatter(context, first);
+    } else {
+      nests.push_back(lower_section(context, section));
     }
   }
-  kernel.phases.push_back(builder(space).compute(results));
-  sort_buffers(kernel);
+  Kernel& kernel = context.kernel;
+  sort_buffers(kernel, nests);
   std::ranges::sort(kernel.nodes);
   kernel.nodes.erase(std::ranges::unique(kernel.nodes).begin(), kernel.nodes.end());
-  return kernel;
+  return {std::move(kernel), std::move(nests)};
 }
 
 }  // namespace fusewright::detail

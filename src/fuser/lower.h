@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "fuser/grouping.h"
-#include "fuser/kernel.h"
+#include "fuser/nest.h"
 
 namespace fusewright::detail {
 
@@ -16,7 +16,13 @@ struct Layout {
 /// By node. One that is not listed is row-major and aligned.
 using Layouts = std::unordered_map<int, Layout>;
 
-/// One group as a kernel that has no schedule and no names yet. Views become strides of its loads.
-Kernel lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts);
+/// A kernel that has no phases and no names yet, and the work that its phases must do, in order.
+struct Lowered {
+  Kernel kernel;
+  std::vector<Nest> nests;
+};
+
+/// Views become the strides, indices and guards of loads.
+Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts);
 
 }  // namespace fusewright::detail

@@ -20,7 +20,7 @@ struct Part {
 struct Neighbours {
   int first = 0;
   int second = 0;
-  std::int64_t bytes_saved = 0;
+
   /// Why they do not, if they were refused.
   std::string refusal = {};
 };
@@ -28,6 +28,8 @@ struct Neighbours {
 struct Partition {
   /// In an order in which they can run.
   std::vector<Part> parts;
+  /// By member.
+  std::vector<Seat> seats;
   std::vector<Neighbours> neighbours;
 };
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "fuser/dataflow.h"
+#include "fuser/stores.h"
 #include "graph/names.h"
 #include "graph/simplify.h"
 
@@ -13,6 +14,7 @@ namespace {
 /// Up to three of the kernel's most telling operations, such as `where_pow_mul`.
 std::string kernel_name(const Graph& graph, const Kernel& kernel) {
   const auto rank = [](Op op) {
+    if (op == Op::place || op == Op::wrap_index) return 5;
     if (primitive(op).kind != Kind::elementwise) return 0;
     if (op == Op::where) return 1;
     if (!is_cheap(op)) return 2;
@@ -53,6 +55,11 @@ class Placer {
     step.kernel.name = kernel_names_.take(kernel_name(plan_.graph, step.kernel));
     std::vector<int> expiring;
     for (Buffer& buffer : step.kernel.buffers) {
+      if (buffer.role == Buffer::Role::fault) {
+        buffer.name = "fault";
+        step.locations.push_back({Location::Area::fault});
+        continue;
+      }
       const bool is_scratch = buffer.role == Buffer::Role::scratch;
       if (is_scratch || !places_.contains(buffer.node)) {
         const int slot = take_slot(element_count(buffer.shape) * size_of(buffer.dtype));
@@ -93,15 +100,18 @@ class Placer {
 
 Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
                bool fuse) {
-  Plan plan{simplify(graph)};
+  Plan plan{expose_stores(simplify(graph))};
   const Grouping grouping = group(plan.graph, fuse);
   plan.refusals = grouping.refusals;
   Layouts by_node;
   for (int i = 0; i < std::ssize(layouts); ++i)
     by_node[i < graph.input_count() ? i : plan.graph.outputs()[i - graph.input_count()]] =
         layouts[i];
+  int worker_counts = 0;
   for (int i = 0; i < std::ssize(grouping.groups); ++i) {
-    plan.steps.push_back({schedule(lower(plan.graph, grouping, i, by_node), target), {}});
+    plan.steps.push_back(
+        {schedule(lower(plan.graph, grouping, i, by_node), target, worker_counts), {}});
+    worker_counts += static_cast<int>(plan.steps.back().kernel.worker_counts.size());
   }
   Placer placer(plan);
   for (Step& step : plan.steps) placer.place(step);

@@ -9,7 +9,7 @@ namespace fusewright::detail {
 
 /// Where one of a kernel's buffers lives during a call.
 struct Location {
-  enum class Area : std::uint8_t { input, output, arena };
+  enum class Area : std::uint8_t { input, output, arena, fault };
 
   Area area = Area::input;
   /// The position of an input or an output, or a slot of the arena.
@@ -23,7 +23,7 @@ struct Step {
 
 /// The kernels that compute a graph on one target, in order, and the memory between them.
 struct Plan {
-  /// Simplified.
+  /// Simplified, and with its stores exposed.
   Graph graph;
   std::vector<Step> steps = {};
   /// The bytes of each arena slot. Temporaries whose lifetimes do not overlap share one.

@@ -1,17 +1,12 @@
 #pragma once
 
-#include "fuser/kernel.h"
+#include "fuser/lower.h"
+#include "fuser/target.h"
 
 namespace fusewright::detail {
 
-/// All that scheduling knows of a target. No live device is asked.
-struct Target {
-  bool is_gpu = false;
-  int vector_bits = 128;
-};
-
-/// Merges axes that are contiguous, splits long rows among workers, and chooses each phase's
-/// schedule. The thread count plays no part, so results do not depend on it.
-Kernel schedule(Kernel kernel, const Target& target);
+/// Divides a kernel's work into phases, and chooses the schedule of each. The thread count plays no
+/// part, so results do not depend on it. Its worker counts are numbered from `first_count`.
+Kernel schedule(Lowered lowered, const Target& target, int first_count);
 
 }  // namespace fusewright::detail

@@ -1,18 +1,16 @@
 #include "graph/axes.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/fail.h"
 #include "graph/node.h"
+#include "graph/shape.h"
 
 namespace fusewright::detail {
 
 std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, const Value& x,
                               int rank) {
-  std::vector<int> all(rank);
-  std::iota(all.begin(), all.end(), 0);
-  std::vector<int> resolved = axes.listed().value_or(all);
+  std::vector<int> resolved = axes.listed().value_or(sequence(rank));
   for (int& axis : resolved) {
     if (axis < -rank || axis >= rank)
       fail("{}: axis {} is out of range for {}", operation, axis, type_of(x));
@@ -23,6 +21,25 @@ std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, cons
     fail("{}: axis {} of {} is given twice", operation, *repeated, type_of(x));
   }
   return resolved;
+}
+
+Dim reduced_count(const Value& x, const std::vector<int>& axes) {
+  Dim count = 1;
+  for (const int axis : axes) count = count * x.shape()[axis];
+  return count;
+}
+
+std::vector<int> axes_moved_last(int rank, const std::vector<int>& axes) {
+  std::vector<int> order = sequence(rank);
+  std::ranges::stable_partition(order,
+                                [&](int axis) { return !std::ranges::binary_search(axes, axis); });
+  return order;
+}
+
+Value merged_last(const Value& x, const std::vector<int>& axes) {
+  Shape shape = without_axes(x.shape(), axes);
+  shape.push_back(reduced_count(x, axes));
+  return reshape(transpose(x, axes_moved_last(x.ndim(), axes)), shape);
 }
 
 Attribute to_attribute(const Axes& axes) {

@@ -15,6 +15,16 @@ inline std::vector<int> resolve_axes(std::string_view operation, const Axes& axe
   return resolve_axes(operation, axes, x, x.ndim());
 }
 
+inline int resolve_axis(std::string_view operation, int axis, const Value& x) {
+  return resolve_axes(operation, axis, x).front();
+}
+
+/// The elements that a reduction of `x` joins into each result.
+Dim reduced_count(const Value& x, const std::vector<int>& axes);
+std::vector<int> axes_moved_last(int rank, const std::vector<int>& axes);
+/// Moves `axes` to the end, and merges them into one.
+Value merged_last(const Value& x, const std::vector<int>& axes);
+
 Attribute to_attribute(const Axes& axes);
 /// What a marker records for a reduction. Defaults are left out.
 Attributes reduction_attributes(const Axes& axes, bool keep_axes);

@@ -6,6 +6,7 @@
 
 #include "graph/fail.h"
 #include "graph/shape.h"
+#include "graph/size_watch.h"
 
 namespace fusewright {
 namespace {
@@ -59,12 +60,12 @@ Dim Dim::named(const std::string& name, std::int64_t example) {
 }
 
 std::int64_t Dim::value() const {
-  if (terms_) detail::fail("the size {} has no fixed value", str());
-  return constant_;
+  return terms_ ? detail::fixed_size("Dim::value", *this) : constant_;
 }
 
 std::int64_t Dim::example() const {
   if (!terms_) return constant_;
+  if (const auto pinned = detail::SizeWatch::pin(*this)) return *pinned;
   // Examples only steer schedules, so a product too large for 64 bits saturates.
   constexpr double largest = 0x1p52;
   auto total = static_cast<double>(constant_);
@@ -142,8 +143,8 @@ Dim operator*(const Dim& a, const Dim& b) {
 }
 
 bool operator==(const Dim& a, const Dim& b) {
-  return a.constant_ == b.constant_ &&
-         (a.terms_ == b.terms_ || (a.terms_ && b.terms_ && *a.terms_ == *b.terms_));
+  const bool same_terms = a.terms_ == b.terms_ || (a.terms_ && b.terms_ && *a.terms_ == *b.terms_);
+  return same_terms ? a.constant_ == b.constant_ : detail::SizeWatch::are_equal(a, b);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Dim& dim) { return stream << dim.str(); }

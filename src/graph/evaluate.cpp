@@ -1,6 +1,7 @@
 #include "graph/evaluate.h"
 
 #include <cmath>
+#include <limits>
 
 #include "graph/fail.h"
 
@@ -74,6 +75,12 @@ std::uint64_t integer_power(std::int64_t base, std::int64_t exponent) {
   return result;
 }
 
+std::uint64_t split_mix(std::uint64_t key, std::uint64_t position) {
+  std::uint64_t bits = key + (position + 1) * random_step;
+  for (const auto& [shift, factor] : mixing_rounds) bits = (bits ^ (bits >> shift)) * factor;
+  return bits;
+}
+
 // Unsigned arithmetic wraps, where signed would be undefined.
 std::uint64_t evaluate_integer(Op op, std::int64_t a, std::int64_t b) {
   const auto ua = static_cast<std::uint64_t>(a);
@@ -94,6 +101,7 @@ std::uint64_t evaluate_integer(Op op, std::int64_t a, std::int64_t b) {
     case Op::bit_or: return ua | ub;
     case Op::bit_xor: return ua ^ ub;
     case Op::pow: return integer_power(a, b);
+    case Op::random_bits: return split_mix(ua, ub);
     default: internal_error("not an integer primitive");
   }
   // clang-format on
@@ -119,6 +127,12 @@ Scalar evaluate(Op op, std::span<const Scalar> operands, DType operand_dtype, DT
   }
   const auto bits = static_cast<std::int64_t>(evaluate_integer(op, a.bits, b.bits));
   return convert({result_dtype == bool_ ? bits & 1 : bits}, i64, result_dtype);
+}
+
+Scalar identity_of(Op combiner, DType dtype) {
+  if (combiner == Op::maximum) return scalar_of(-std::numeric_limits<double>::infinity(), dtype);
+  if (combiner == Op::minimum) return scalar_of(std::numeric_limits<double>::infinity(), dtype);
+  return scalar_of(combiner == Op::mul ? 1 : 0, dtype);
 }
 
 }  // namespace fusewright::detail

@@ -22,12 +22,11 @@ void substitute_sizes(Node& node, const SizeBindings& sizes) {
       node.label ? fmt::format("{}: {}", *node.label, name) : std::string(name);
   if (node.op == Op::call) node.payload = with_sizes(node.call(), sizes);
   if (node.op == Op::size) node.payload = node.size().substitute(sizes);
+  if (auto* bound = std::get_if<Bound>(&node.payload)) bound->size = bound->size.substitute(sizes);
   if (auto* stride = std::get_if<Stride>(&node.payload)) {
     stride->start = stride->start.substitute(sizes);
-    const Dim& own = node.shape[stride->axis];
-    const Dim& other = node.operands.front().shape()[stride->axis];
-    const bool reads = node.op == Op::slice;
-    check_stride(context, *stride, reads ? own : other, reads ? other : own);
+    check_stride(context, *stride, node.shape[stride->axis],
+                 node.operands.front().shape()[stride->axis]);
   }
   check_shape(context, node.shape);
 }
@@ -40,8 +39,8 @@ std::vector<Value> instantiate(const Trace& trace, const std::vector<Value>& inp
   for (std::size_t i = 0; i < inputs.size(); ++i) copies[&Node::of(trace.inputs[i])] = inputs[i];
   for (const Value& value : topological_order(trace.outputs, all_operands)) {
     const Node& original = Node::of(value);
-    if (original.op == Op::input) {
-      // One from an enclosing trace stays as it is.
+    if (original.op == Op::input || copies.contains(&original)) {
+      // An input of an enclosing trace stays as it is.
       copies.emplace(&original, value);
       continue;
     }

@@ -1,6 +1,7 @@
 #include "graph/node.h"
 
 #include "graph/fail.h"
+#include "graph/shape.h"
 
 namespace fusewright {
 namespace detail {
@@ -59,9 +60,24 @@ Value make_constant(Scalar value, DType dtype, Shape shape) {
       {.op = Op::constant, .dtype = dtype, .shape = std::move(shape), .payload = value});
 }
 
+std::int64_t example_bytes(const Node& node) {
+  return element_count(node.shape).example() * size_of(node.dtype);
+}
+
+Value make_node(Op op, Shape shape, std::vector<Value> operands, Payload payload) {
+  const DType dtype = operands.front().dtype();
+  return Node::make({op, dtype, std::move(shape), std::move(operands), std::move(payload)});
+}
+
 Value mark(Call call, const std::vector<Value>& arguments, const Value& expansion) {
   std::vector<Value> operands{expansion};
-  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].defined()) {
+      operands.push_back(arguments[i]);
+    } else {
+      call.absent |= 1U << i;
+    }
+  }
   const Node& result = Node::of(expansion);
   return Node::make({.op = Op::call,
                      .dtype = result.dtype,

@@ -23,27 +23,52 @@ struct Stride {
   friend bool operator==(const Stride&, const Stride&) = default;
 };
 
+/// The axis of a concat, a gather, a scatter, a scan or a sort.
+struct Along {
+  int axis = 0;
+  /// A scan runs from the end, and a sort descends.
+  bool reversed = false;
+
+  friend bool operator==(const Along&, const Along&) = default;
+};
+
+/// What an index must stay below, and the operation that an error names.
+struct Bound {
+  std::string operation;
+  Dim size;
+
+  friend bool operator==(const Bound&, const Bound&) = default;
+};
+
 /// What a marker records. Its first operand is the expansion, and the rest are the call's
 /// arguments.
 struct Call {
-  std::string_view name;
+  std::string_view name = {};
   Attributes attributes = {};
   /// Replaces the derivative of the expansion, if set.
   VjpRule rule = {};
   bool elementwise = false;
+  /// True if the arguments are written as one list.
+  bool takes_list = false;
+  /// The names of the last arguments, if attributes come before them.
+  std::vector<std::string_view> keywords = {};
+  /// Bit i is set if optional argument i was left out. `mark` fills this in.
+  unsigned absent = 0;
 };
 
 inline constexpr std::string_view user_rule_name = "custom_vjp";
 
-/// An input's name, a constant's value, a size, reduced axes, a slice, or a call.
-using Payload = std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Stride,
-                             std::shared_ptr<const Call>>;
+/// An input's name, a constant's value, a size, reduced or permuted axes, where a piece is placed,
+/// or one of the above.
+using Payload = std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Shape,
+                             Stride, Along, Bound, std::shared_ptr<const Call>>;
 
 using Label = std::shared_ptr<const std::string>;
 
 /// Promotion and broadcasting are explicit: an elementwise node's operands all have its shape. A
-/// constant has one value in every element. `reshape` only adds and drops axes of size 1,
-/// `broadcast` keeps the rank, and a reduction drops its axes.
+/// constant has one value in every element. `broadcast` keeps the rank, and a reduction drops its
+/// axes. The indices of a gather or a scatter have been through `wrap_index`, and differ from the
+/// array's shape only along the axis. Each `key` node is a random number of its own.
 struct Node {
   Op op = Op::input;
   DType dtype = f32;
@@ -65,6 +90,9 @@ struct Node {
   const Dim& size() const { return std::get<Dim>(payload); }
   const std::vector<int>& axes() const { return std::get<std::vector<int>>(payload); }
   const Stride& stride() const { return std::get<Stride>(payload); }
+  const Along& along() const { return std::get<Along>(payload); }
+  const Bound& bound() const { return std::get<Bound>(payload); }
+  const Shape& corner() const { return std::get<Shape>(payload); }
   const Call& call() const { return *std::get<std::shared_ptr<const Call>>(payload); }
 };
 
@@ -83,9 +111,12 @@ class LabelScope {
 
 Value make_input(std::string name, DType dtype, Shape shape, bool weak = false);
 Value make_constant(Scalar value, DType dtype, Shape shape);
-/// Marks `expansion` as the result of a call to a named operation.
+/// A node of the dtype of its first operand.
+Value make_node(Op op, Shape shape, std::vector<Value> operands, Payload payload = {});
+/// Marks `expansion` as the result of a call to a named operation. Arguments may be undefined.
 Value mark(Call call, const std::vector<Value>& arguments, const Value& expansion);
 
+std::int64_t example_bytes(const Node& node);
 inline bool is_same(const Value& a, const Value& b) { return &Node::of(a) == &Node::of(b); }
 inline std::string type_of(const Value& value) { return type_string(value.dtype(), value.shape()); }
 

@@ -12,16 +12,33 @@ constexpr std::array<Primitive, op_count> primitives{{
     {Op::input, "input", "", "", leaf, 0, all, 0, true},
     {Op::constant, "constant", "full", "", leaf, 0, all, 0, true},
     {Op::size, "size", "", "", leaf, 0, all, 0, true},
+    {Op::iota, "iota", "iota", "", leaf, 0, all, 1, true},
+    {Op::key, "key", "random_key", "", leaf, 0, all, 0, true},
     {Op::call, "call", "", "", marker, 1, all, 0, true},
-    {Op::reshape, "reshape", "", "", view, 1, all, 0, true},
+    {Op::reshape, "reshape", "reshape", "", view, 1, all, 0, true},
     {Op::broadcast, "broadcast", "broadcast_to", "", view, 1, all, 0, true},
+    {Op::transpose, "transpose", "transpose", "", view, 1, all, 0, true},
     {Op::slice, "slice", "slice", "", view, 1, all, 0, true},
-    {Op::unslice, "unslice", "unslice", "", placement, 1, all, 1, true},
+    {Op::concat, "concat", "concat", "", view, 1, all, 2, true},
+    {Op::gather, "gather", "take_along_axis", "", view, 2, all, 4, true},
+    {Op::place, "place", "", "", placement, 1, all, 1, true},
+    {Op::assemble, "assemble", "", "", fixed, 1, all, 0, true},
+    {Op::scatter, "scatter", "scatter", "", fixed, 3, all, 8, true},
+    {Op::scatter_add, "scatter_add", "scatter_add", "", fixed, 3, numeric, 8, true},
+    {Op::argsort, "argsort", "argsort", "", fixed, 1, all, 500, true},
     {Op::sum, "sum", "sum", "", reduction, 1, numeric, 2, false},
+    {Op::prod, "prod", "prod", "", reduction, 1, numeric, 2, false},
+    {Op::max, "max", "max", "", reduction, 1, all, 2, true},
+    {Op::min, "min", "min", "", reduction, 1, all, 2, true},
     {Op::any, "any", "any", "", reduction, 1, all, 1, true},
+    {Op::cumsum, "cumsum", "cumsum", "", scan, 1, numeric, 24, false},
+    {Op::cumprod, "cumprod", "cumprod", "", scan, 1, numeric, 24, false},
+    {Op::recurrence, "recurrence", "linear_recurrence", "", scan, 2, floating, 24, false},
     {Op::copy, "copy", "copy", "", elementwise, 1, all, 1, true},
     {Op::cast, "cast", "cast", "", elementwise, 1, all, 1, true},
     {Op::where, "where", "where", "", elementwise, 3, all, 1, true},
+    {Op::wrap_index, "wrap_index", "wrap_index", "", elementwise, 1, integer, 2, false},
+    {Op::random_bits, "random_bits", "random_bits", "", elementwise, 2, integer, 30, true},
     {Op::neg, "neg", "negative", "-", elementwise, 1, numeric, 1, true},
     {Op::abs, "abs", "abs", "", elementwise, 1, numeric, 1, true},
     {Op::floor, "floor", "floor", "", elementwise, 1, floating, 1, true},
@@ -83,5 +100,12 @@ static_assert(is_in_enum_order());
 }  // namespace
 
 const Primitive& primitive(Op op) { return primitives[static_cast<std::size_t>(op)]; }
+
+Op combiner_of(Op op) {
+  if (op == Op::prod || op == Op::cumprod) return Op::mul;
+  if (op == Op::max) return Op::maximum;
+  if (op == Op::min) return Op::minimum;
+  return op == Op::any ? Op::bit_or : Op::add;
+}
 
 }  // namespace fusewright::detail

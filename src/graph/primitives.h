@@ -7,10 +7,12 @@ namespace fusewright::detail {
 
 // clang-format off
 enum class Op : std::uint8_t {
-  input, constant, size, call,
-  reshape, broadcast, slice, unslice,
-  sum, any,
-  copy, cast, where,
+  input, constant, size, iota, key, call,
+  reshape, broadcast, transpose, slice, concat, gather,
+  place, assemble, scatter, scatter_add, argsort,
+  sum, prod, max, min, any,
+  cumsum, cumprod, recurrence,
+  copy, cast, where, wrap_index, random_bits,
   neg, abs, floor, ceil, round, trunc, bit_not,
   add, sub, mul, div, quotient, fmod, maximum, minimum, copysign, bit_and, bit_or, bit_xor,
   eq, ne, lt, le, gt, ge,
@@ -26,7 +28,9 @@ enum class Kind : std::uint8_t {
   marker,     ///< Wraps the expansion of a named operation.
   view,       ///< Only changes which element is read.
   placement,  ///< Only changes which element is written.
+  fixed,      ///< Shares a kernel with nothing else.
   reduction,
+  scan,
   elementwise,
 };
 
@@ -51,9 +55,14 @@ struct Primitive {
 
 const Primitive& primitive(Op op);
 
+/// The elementwise primitive with which a reduction or a scan joins two elements.
+Op combiner_of(Op op);
+
 inline bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
+/// Whether computing it again beats storing it.
 inline bool is_cheap(Op op) {
-  return primitive(op).kind == Kind::elementwise && primitive(op).cost <= 2;
+  return primitive(op).kind == Kind::elementwise &&
+         (primitive(op).cost <= 2 || op == Op::random_bits);
 }
 
 }  // namespace fusewright::detail

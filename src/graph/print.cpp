@@ -47,6 +47,13 @@ std::string_view symbol_of(std::string_view operation) {
 std::string call_string(const Call& call, std::vector<std::string> arguments) {
   const std::string_view symbol = symbol_of(call.name);
   if (!symbol.empty()) return fmt::format("{} {} {}", arguments[0], symbol, arguments[1]);
+  for (int i = 0; (call.absent >> i) != 0; ++i) {
+    if (((call.absent >> i) & 1) != 0) arguments.insert(arguments.begin() + i, "None");
+  }
+  if (call.takes_list) arguments = {fmt::format("[{}]", fmt::join(arguments, ", "))};
+  auto named = arguments.end() - std::ssize(call.keywords);
+  for (const std::string_view keyword : call.keywords)
+    (named++)->insert(0, fmt::format("{}=", keyword));
   Attributes attributes = call.attributes;
   if (call.name == "full")
     arguments.insert(arguments.begin(),
@@ -56,42 +63,25 @@ std::string call_string(const Call& call, std::vector<std::string> arguments) {
   return fmt::format("{}({})", call.name, fmt::join(arguments, ", "));
 }
 
-/// The axes of size 1 that `longer` has beyond `shorter`, which is all that sets them apart.
-std::vector<int> extra_axes(const Shape& longer, const Shape& shorter) {
-  std::vector<int> axes;
-  std::size_t matched = 0;
-  for (int axis = 0; axis < std::ssize(longer); ++axis) {
-    if (matched < shorter.size() && longer[axis] == shorter[matched]) {
-      ++matched;
-    } else {
-      axes.push_back(axis);
-    }
-  }
-  return axes;
-}
-
 /// The call that makes a bare primitive. Gradients refer to those, inside the forward expansions.
 Call call_for(const Node& node) {
-  const Shape& from = node.operands.front().shape();
-  Call call{primitive(node.op).operation};
-  if (node.op == Op::cast) call.attributes["dtype"] = node.dtype;
-  if (node.op == Op::broadcast) call.attributes["shape"] = node.shape;
-  if (node.kind() == Kind::reduction) call.attributes["axis"] = to_attribute(node.axes());
-  if (node.op == Op::reshape) {
-    const bool grows = node.shape.size() > from.size();
-    call = {grows ? "expand_dims" : "squeeze",
-            {{"axis",
-              to_attribute(grows ? extra_axes(node.shape, from) : extra_axes(from, node.shape))}}};
+  Call call{.name = primitive(node.op).operation, .takes_list = node.op == Op::concat};
+  Attributes& attributes = call.attributes;
+  if (node.op == Op::cast) attributes["dtype"] = node.dtype;
+  if (node.op == Op::broadcast || node.op == Op::reshape) attributes["shape"] = node.shape;
+  if (node.op == Op::transpose) attributes["axes"] = to_attribute(node.axes());
+  if (node.op == Op::wrap_index)
+    attributes = {{"size", node.bound().size}, {"operation", node.bound().operation}};
+  if (node.kind() == Kind::reduction) attributes["axis"] = to_attribute(node.axes());
+  if (const auto* along = std::get_if<Along>(&node.payload)) {
+    attributes["axis"] = std::int64_t{along->axis};
+    if (along->reversed) attributes[node.op == Op::argsort ? "descending" : "reverse"] = true;
   }
   if (const auto* stride = std::get_if<Stride>(&node.payload)) {
-    call.attributes = {
+    attributes = {
         {"axis", std::int64_t{stride->axis}}, {"start", stride->start}, {"step", stride->step}};
-    const Dim& length = node.shape[stride->axis];
-    if (node.op == Op::unslice) {
-      call.attributes["size"] = length;
-    } else if (const std::optional<Dim> stop = stop_of(*stride, length)) {
-      call.attributes["stop"] = *stop;
-    }
+    if (const std::optional<Dim> stop = stop_of(*stride, node.shape[stride->axis]))
+      attributes["stop"] = *stop;
   }
   return call;
 }

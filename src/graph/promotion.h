@@ -28,7 +28,7 @@ Value convert_to(const Value& x, Promoted type);
 Value strengthened(const Value& x);
 
 Shape broadcast_shapes(std::string_view operation, std::span<const Value> values);
-/// `shape` must differ only in axes of size 1.
+/// `shape` must have as many elements.
 Value reshape_to(const Value& x, const Shape& shape);
 /// `x` must broadcast to `shape`.
 Value expand_to(const Value& x, const Shape& shape);

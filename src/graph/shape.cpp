@@ -1,8 +1,10 @@
 #include "graph/shape.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "graph/fail.h"
+#include "graph/size_watch.h"
 
 namespace fusewright {
 
@@ -17,12 +19,43 @@ bool is_multiple_of(const Dim& dim, std::int64_t divisor) {
                              [&](const DimTerm& term) { return term.coefficient % divisor == 0; });
 }
 
+std::optional<Dim> exact_quotient(const Dim& dim, const Dim& divisor) {
+  const auto leading_term = [](const Dim& polynomial) {
+    return std::ranges::max(DimTerm::split(polynomial), {}, [](const DimTerm& term) {
+      return std::pair(term.factors.size(), term.factors);
+    });
+  };
+  if (DimTerm::split(divisor).empty()) return std::nullopt;
+  const DimTerm by = leading_term(divisor);
+  Dim quotient = 0;
+  for (Dim rest = dim; !DimTerm::split(rest).empty(); rest = dim - quotient * divisor) {
+    const DimTerm top = leading_term(rest);
+    if (top.coefficient % by.coefficient != 0 || !std::ranges::includes(top.factors, by.factors))
+      return std::nullopt;
+    DimTerm term{{}, top.coefficient / by.coefficient};
+    std::ranges::set_difference(top.factors, by.factors, std::back_inserter(term.factors));
+    quotient = quotient + DimTerm::join({term});
+  }
+  return quotient;
+}
+
+bool is_never_negative(const Dim& dim) {
+  return std::ranges::all_of(DimTerm::split(dim),
+                             [](const DimTerm& term) { return term.coefficient > 0; });
+}
+
 bool is_identifier(std::string_view name) {
   const auto is_letter = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
   };
   return !name.empty() && is_letter(name.front()) &&
          std::ranges::all_of(name, [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); });
+}
+
+std::vector<int> sequence(int count, int first) {
+  std::vector<int> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
 }
 
 Dim element_count(const Shape& shape) {
@@ -52,6 +85,11 @@ Shape without_axes(const Shape& shape, const std::vector<int>& axes) {
   return result;
 }
 
+Shape with_size(Shape shape, int axis, const Dim& size) {
+  shape[axis] = size;
+  return shape;
+}
+
 Shape substitute(const Shape& shape, const SizeBindings& bindings) {
   Shape result;
   for (const Dim& dim : shape) result.push_back(dim.substitute(bindings));
@@ -75,6 +113,7 @@ void check_shape(std::string_view context, const Shape& shape) {
     fail("{}: {} axes are more than the limit of {}", context, shape.size(), max_rank);
   double elements = 1;
   for (const Dim& dim : shape) {
+    SizeWatch::assume({.margin = dim});
     if (!dim.is_constant()) continue;
     if (dim.value() < 0) fail("{}: the shape {} has a negative size", context, shape_string(shape));
     elements *= static_cast<double>(std::max<std::int64_t>(dim.value(), 1));

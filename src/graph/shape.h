@@ -3,6 +3,7 @@
 #include <fusewright/dim.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,10 @@ struct DimTerm {
 
 /// True if that holds whatever the named sizes are.
 bool is_multiple_of(const Dim& dim, std::int64_t divisor);
+/// Nothing unless the division is exact whatever the named sizes are.
+std::optional<Dim> exact_quotient(const Dim& dim, const Dim& divisor);
+/// True if that is plain from its terms.
+bool is_never_negative(const Dim& dim);
 bool is_identifier(std::string_view name);
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
@@ -40,11 +45,15 @@ constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
 }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 
+/// `count` numbers from `first`.
+std::vector<int> sequence(int count, int first = 0);
+
 Dim element_count(const Shape& shape);
 Shape row_major_strides(const Shape& shape);
 /// Without the axes of size 1.
 Shape squeezed(const Shape& shape);
 Shape without_axes(const Shape& shape, const std::vector<int>& axes);
+Shape with_size(Shape shape, int axis, const Dim& size);
 Shape substitute(const Shape& shape, const SizeBindings& bindings);
 std::vector<std::int64_t> values_of(const Shape& shape);
 /// "[N, 3]".

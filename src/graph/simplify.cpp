@@ -31,12 +31,15 @@ struct StructuralEqual {
     const Node& a = Node::of(left);
     const Node& b = Node::of(right);
     return a.op == b.op && a.dtype == b.dtype && a.shape == b.shape && a.payload == b.payload &&
-           std::ranges::equal(a.operands, b.operands, is_same);
+           std::ranges::equal(a.operands, b.operands, is_same) && (a.op != Op::key || &a == &b);
   }
 };
 
 bool is_op(const Value& value, Op op) { return Node::of(value).op == op; }
 const Value& first_operand(const Value& value) { return Node::of(value).operands.front(); }
+
+bool is_empty(const Shape& shape) { return element_count(shape) == 0; }
+bool is_at_most_one(const Dim& size) { return size == 0 || size == 1; }
 
 /// Compares bits, so 0.0 is not -0.0.
 bool is_constant(const Value& value, double number) {
@@ -46,6 +49,25 @@ bool is_constant(const Value& value, double number) {
 
 bool is_negation(const Value& a, const Value& b) {
   return is_op(a, Op::bit_not) && is_same(first_operand(a), b);
+}
+
+bool repeats_along(const Value& x, int axis) {
+  return is_op(x, Op::broadcast) && first_operand(x).shape()[axis] == 1;
+}
+
+/// How many inputs `x` is a short, cheap function of, apart from values that repeat along the axis.
+std::optional<int> inputs_behind(const Value& x, int axis, int depth = 0) {
+  constexpr int max_depth = 4;
+  if (is_op(x, Op::input)) return 1;
+  if (is_op(x, Op::constant) || repeats_along(x, axis)) return 0;
+  if (depth == max_depth || !is_cheap(Node::of(x).op)) return std::nullopt;
+  int total = 0;
+  for (const Value& operand : Node::of(x).operands) {
+    const std::optional<int> count = inputs_behind(operand, axis, depth + 1);
+    if (!count) return std::nullopt;
+    total += *count;
+  }
+  return total;
 }
 
 class Simplifier {
@@ -60,11 +82,12 @@ class Simplifier {
  private:
   using Rewritten = std::optional<Value>;
 
-  Value like(const Node& node, Op op, std::vector<Value> operands) {
+  Value like(const Node& node, Op op, std::vector<Value> operands, Payload payload = {}) {
     return add({.op = op,
                 .dtype = node.dtype,
                 .shape = node.shape,
                 .operands = std::move(operands),
+                .payload = std::move(payload),
                 .label = node.label});
   }
 
@@ -75,34 +98,106 @@ class Simplifier {
   Rewritten rewrite(const Node& node) {
     if (node.op == Op::size && node.size().is_constant())
       return constant(node, {node.size().value()});
+    if (node.op == Op::iota && is_at_most_one(node.shape.front())) return constant(node, {});
     if (node.kind() == Kind::leaf) return std::nullopt;
     if (node.op == Op::call) return node.operands.front();
-    if (element_count(node.shape) == 0 || element_count(node.operands.front().shape()) == 0)
-      return constant(node, {});
+    if (is_empty(node.shape)) return constant(node, {});
     if (node.kind() == Kind::elementwise) {
       Rewritten folded = fold(node);
       return folded ? folded : rewrite_elementwise(node);
     }
-    return rewrite_layout(node);
+    return node.kind() == Kind::view ? rewrite_view(node) : drop_trivial_axis(node);
   }
 
-  Rewritten rewrite_layout(const Node& node) {
+  Rewritten rewrite_view(const Node& node) {
     const Value& x = node.operands.front();
-    if (node.kind() == Kind::view && is_op(x, Op::constant))
-      return constant(node, Node::of(x).constant());
-    if (std::holds_alternative<Stride>(node.payload)) {
-      return node.shape == x.shape() && node.stride().step == 1 ? Rewritten(x) : std::nullopt;
-    }
+    if (node.op == Op::gather) return rewrite_gather(node);
+    if (node.op == Op::concat) return rewrite_concat(node);
+    if (is_op(x, Op::constant)) return constant(node, Node::of(x).constant());
+    if (node.op == Op::slice) return rewrite_slice(node);
+    if (node.op == Op::transpose) return rewrite_transpose(node);
     if (node.shape == x.shape()) return x;
-    if (node.kind() == Kind::view && is_op(x, node.op))
-      return like(node, node.op, {first_operand(x)});
-    if (node.op != Op::reshape && squeezed(node.shape) == squeezed(x.shape()))
-      return like(node, Op::reshape, {x});
+    if (is_op(x, node.op)) return like(node, node.op, {first_operand(x)});
+    return std::nullopt;
+  }
+
+  /// Picking one element of each row before computing it lets it share the kernel of the row's
+  /// sums.
+  Rewritten rewrite_gather(const Node& node) {
+    const Value& x = node.operands.front();
+    const int axis = node.along().axis;
+    // Some input must still be gathered, so that the index is checked.
+    if (node.shape[axis] != 1 || is_op(x, Op::input) || inputs_behind(x, axis).value_or(0) == 0)
+      return std::nullopt;
+    return picked(x, node);
+  }
+
+  Value picked(const Value& x, const Node& gather) {
+    Node node = Node::of(x);
+    node.shape = gather.shape;
+    if (node.op == Op::input)
+      return like(node, Op::gather, {x, gather.operands.back()}, gather.payload);
+    if (node.kind() == Kind::elementwise) {
+      for (Value& operand : node.operands) operand = picked(operand, gather);
+    }
+    return add(std::move(node));
+  }
+
+  Rewritten rewrite_concat(const Node& node) {
+    std::vector<Value> pieces = node.operands;
+    std::erase_if(pieces, [](const Value& piece) { return is_empty(piece.shape()); });
+    if (pieces.size() == 1) return pieces.front();
+    if (pieces.size() == node.operands.size()) return std::nullopt;
+    return like(node, Op::concat, std::move(pieces), node.payload);
+  }
+
+  Rewritten rewrite_slice(const Node& node) {
+    const Value& x = node.operands.front();
+    const Node& whole = Node::of(x);
+    const auto& [axis, start, step] = node.stride();
+    if (step != 1 && node.shape[axis] != 1) return std::nullopt;
+    if (node.shape == x.shape()) return x;
+    // Sorting only the first few is quicker.
+    if (whole.op == Op::argsort && whole.along().axis == axis && start == 0)
+      return like(node, Op::argsort, whole.operands, whole.payload);
+    if (whole.op != Op::concat || whole.along().axis != axis) return std::nullopt;
+    Dim position = 0;
+    for (const Value& piece : whole.operands) {
+      if (position == start && piece.shape() == node.shape) return piece;
+      position = position + piece.shape()[axis];
+    }
+    return std::nullopt;
+  }
+
+  Rewritten rewrite_transpose(const Node& node) {
+    const Value& x = node.operands.front();
+    std::vector<int> order = node.axes();
+    if (is_op(x, Op::transpose)) {
+      for (int& axis : order) axis = Node::of(x).axes()[axis];
+      return like(node, Op::transpose, {first_operand(x)}, order);
+    }
+    std::erase_if(order, [&](int axis) { return x.shape()[axis] == 1; });
+    return std::ranges::is_sorted(order) ? Rewritten(like(node, Op::reshape, {x})) : std::nullopt;
+  }
+
+  /// For a reduction, a scan, a scatter or a sort that has at most one element to work on.
+  Rewritten drop_trivial_axis(const Node& node) {
+    const Value& x = node.operands.back();
+    if (node.kind() == Kind::reduction) {
+      if (is_empty(x.shape())) return constant(node, identity_of(combiner_of(node.op), node.dtype));
+      if (element_count(node.shape) == element_count(x.shape()))
+        return like(node, Op::reshape, {x});
+    } else if (node.kind() == Kind::scan || node.op == Op::argsort) {
+      if (x.shape()[node.along().axis] == 1) return node.op == Op::argsort ? constant(node, {}) : x;
+    } else if (is_empty(x.shape())) {
+      return node.operands.front();
+    }
     return std::nullopt;
   }
 
   Rewritten fold(const Node& node) {
-    if (!primitive(node.op).exact && is_floating(node.dtype)) return std::nullopt;
+    if (node.op == Op::wrap_index || (!primitive(node.op).exact && is_floating(node.dtype)))
+      return std::nullopt;
     std::vector<Scalar> operands;
     for (const Value& operand : node.operands) {
       if (!is_op(operand, Op::constant)) return std::nullopt;
@@ -196,8 +291,9 @@ class Simplifier {
 /// Copies an output that is an input, a constant, a view or another output.
 Value with_own_memory(const Value& output, std::unordered_set<const Node*>& taken) {
   const Node& source = Node::of(is_op(output, Op::reshape) ? first_operand(output) : output);
-  if (source.kind() != Kind::leaf && source.kind() != Kind::view && taken.insert(&source).second)
-    return output;
+  const bool is_written =
+      source.op == Op::concat || (source.kind() != Kind::leaf && source.kind() != Kind::view);
+  if (is_written && taken.insert(&source).second) return output;
   return Node::make({.op = Op::copy,
                      .dtype = output.dtype(),
                      .shape = output.shape(),

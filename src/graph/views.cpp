@@ -10,6 +10,7 @@
 #include "graph/fail.h"
 #include "graph/promotion.h"
 #include "graph/shape.h"
+#include "graph/size_watch.h"
 
 namespace fusewright {
 
@@ -28,21 +29,6 @@ Dim resolve_bound(const Dim& bound, const Dim& size, std::int64_t step) {
   return std::clamp(position.value(), lowest, size.value() + lowest);
 }
 
-Dim slice_length(const Dim& span, std::int64_t step, const Dim& size) {
-  if (span.is_constant()) return std::max<std::int64_t>(0, ceil_div(span.value(), step));
-  if (step != 1)
-    fail(
-        "slice: a step of {} cannot divide the named size {}; declare the input with a number "
-        "there",
-        step, size.str());
-  return span;
-}
-
-void check_step(std::string_view operation, std::int64_t step) {
-  if (step == 0 || step > max_step || step < -max_step)
-    fail("{}: the step cannot be {}", operation, step);
-}
-
 Value broadcast_checked(std::string_view operation, const Value& x, const Shape& shape) {
   check_shape(operation, shape);
   const Shape& from = x.shape();
@@ -55,12 +41,25 @@ Value broadcast_checked(std::string_view operation, const Value& x, const Shape&
 
 }  // namespace
 
+Dim detail::slice_length(std::string_view operation, const Dim& span, std::int64_t step) {
+  if (!span.is_constant()) {
+    if (const std::optional<Dim> length = exact_quotient(span, step)) return *length;
+  }
+  const std::int64_t fixed = fixed_size(fmt::format("{} with a step of {}", operation, step), span);
+  return std::max<std::int64_t>(0, ceil_div(fixed, step));
+}
+
+void detail::check_step(std::string_view operation, std::int64_t step) {
+  if (step == 0 || step > max_step || step < -max_step)
+    fail("{}: the step cannot be {}", operation, step);
+}
+
 void detail::check_stride(std::string_view operation, const Stride& stride, const Dim& count,
                           const Dim& size) {
   if (count == 0) return;
   const Dim last = stride.start + (count - 1) * stride.step;
   for (const Dim& margin : {count, stride.start, last, size - 1 - stride.start, size - 1 - last}) {
-    if (margin.is_constant() && margin.value() < 0) {
+    if (!SizeWatch::assume({.margin = margin, .unless_zero = count})) {
       fail("{}: {} elements from {} in steps of {} do not fit axis {} of size {}", operation,
            count.str(), stride.start.str(), stride.step, stride.axis, size.str());
     }
@@ -118,7 +117,7 @@ Value squeeze(const Value& x, const Axes& axis) {
 Value slice(const Value& x, int axis, const std::optional<Dim>& start,
             const std::optional<Dim>& stop, std::int64_t step) {
   check_step("slice", step);
-  Stride stride{.axis = resolve_axes("slice", axis, x).front(), .start = 0, .step = step};
+  Stride stride{.axis = resolve_axis("slice", axis, x), .start = 0, .step = step};
   const Dim& size = x.shape()[stride.axis];
   const bool forward = step > 0;
   stride.start = forward ? 0 : size - 1;
@@ -134,31 +133,51 @@ Value slice(const Value& x, int axis, const std::optional<Dim>& start,
   }
   Shape shape = x.shape();
   shape[stride.axis] =
-      slice_length(forward ? end - stride.start : stride.start - end, std::abs(step), size);
+      slice_length("slice", forward ? end - stride.start : stride.start - end, std::abs(step));
   check_stride("slice", stride, shape[stride.axis], size);
-  return mark({"slice", attributes}, {x},
-              Node::make({.op = Op::slice,
-                          .dtype = x.dtype(),
-                          .shape = shape,
-                          .operands = {x},
-                          .payload = stride}));
+  return mark({"slice", attributes}, {x}, make_node(Op::slice, shape, {x}, stride));
 }
 
-Value unslice(const Value& x, int axis, const Dim& size, const Dim& start, std::int64_t step) {
-  check_step("unslice", step);
-  const Stride stride{resolve_axes("unslice", axis, x).front(), start, step};
-  Shape shape = x.shape();
-  shape[stride.axis] = size;
-  check_shape("unslice", shape);
-  check_stride("unslice", stride, x.shape()[stride.axis], size);
-  return mark(
-      {"unslice", {{"axis", std::int64_t{axis}}, {"size", size}, {"start", start}, {"step", step}}},
-      {x},
-      Node::make({.op = Op::unslice,
-                  .dtype = x.dtype(),
-                  .shape = shape,
-                  .operands = {x},
-                  .payload = stride}));
+Value flip(const Value& x, const Axes& axis) {
+  Value result = strengthened(x);
+  for (const int flipped : resolve_axes("flip", axis, x))
+    result = slice(result, flipped, {}, {}, -1);
+  return mark({"flip", reduction_attributes(axis, false)}, {x}, result);
+}
+
+Value reshape(const Value& x, const Shape& shape) {
+  const Dim count = element_count(x.shape());
+  Shape resolved = shape;
+  const auto is_free = [](const Dim& size) { return size.is_constant() && size == -1; };
+  if (std::ranges::count_if(shape, is_free) > 1)
+    fail("reshape: only one size of {} can be -1", shape_string(shape));
+  if (const auto free = std::ranges::find_if(resolved, is_free); free != resolved.end()) {
+    *free = 1;
+    check_shape("reshape", resolved);
+    const Dim others = element_count(resolved);
+    if (others == 0) fail("reshape: the -1 in {} could be any size", shape_string(shape));
+    *free = divided_size("reshape", count, others).value_or(1);
+  }
+  check_shape("reshape", resolved);
+  if (element_count(resolved) != count)
+    fail("reshape: {} has {} elements, which do not make the shape {}", type_of(x), count.str(),
+         shape_string(shape));
+  return mark({"reshape", {{"shape", resolved}}}, {x}, reshape_to(strengthened(x), resolved));
+}
+
+Value transpose(const Value& x, const Axes& axes) {
+  std::vector<int> order = sequence(x.ndim());
+  std::ranges::reverse(order);
+  order = axes.listed().value_or(order);
+  if (std::ssize(resolve_axes("transpose", order, x)) != x.ndim())
+    fail("transpose: [{}] does not list every axis of {}", fmt::join(order, ", "), type_of(x));
+  Shape shape;
+  for (int& axis : order) {
+    if (axis < 0) axis += x.ndim();
+    shape.push_back(x.shape()[axis]);
+  }
+  return mark({"transpose", {{"axes", to_attribute(order)}}}, {x},
+              make_node(Op::transpose, shape, {strengthened(x)}, order));
 }
 
 }  // namespace fusewright

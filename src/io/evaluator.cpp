@@ -28,6 +28,12 @@ bool is_name(const Expression& expression, std::string_view name) {
   return expression.form == Form::name && expression.text == name;
 }
 
+bool is_list(const Expression& expression) {
+  return expression.form == Form::list ||
+         (expression.form == Form::call && expression.text != "grad" &&
+          operation_named(expression.text).returns_list);
+}
+
 std::string_view operation_for(std::string_view symbol) {
   constexpr auto others =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"//", "floor_divide"},
@@ -144,7 +150,12 @@ Attribute Evaluator::attribute(const Expression& expression) const {
   if (expression.form == Form::string) return std::string(expression.text);
   if (expression.form == Form::list) {
     Shape shape;
-    for (const Expression& item : expression.children) shape.push_back(required_size(item));
+    // Nested lists, such as pairs of widths, are read as one.
+    for (const Expression& item : expression.children) {
+      const Shape part =
+          item.form == Form::list ? std::get<Shape>(attribute(item)) : Shape{required_size(item)};
+      shape.insert(shape.end(), part.begin(), part.end());
+    }
     return shape;
   }
   if (expression.form != Form::name)
@@ -169,16 +180,28 @@ Value Evaluator::evaluate(const Expression& expression) {
   }
   if (const std::optional<Dim> dim = size(expression); dim && !dim->is_constant())
     return Value(*dim);
+  if (is_list(expression))
+    fail("expected one value, not several; pick one with [0], or name them all with 'a, b = ...'");
   // clang-format off
   switch (expression.form) {
     case Form::name: return name(expression);
     case Form::prefix: return prefix(expression);
     case Form::chain: return chain(expression);
     case Form::subscript: return subscript(expression);
-    case Form::call: return expression.text == "grad" ? gradient(expression) : call(expression);
+    case Form::call: return expression.text == "grad" ? gradient(expression) : call(expression).front();
     default: fail("expected a tensor or a number");
   }
   // clang-format on
+}
+
+std::vector<Value> Evaluator::list(const Expression& expression) {
+  if (!is_list(expression))
+    throw Mistake{expression.position, "expected a list of values, such as [a, b]"};
+  if (expression.form == Form::call) return at(expression, [&] { return call(expression); });
+  std::vector<Value> items;
+  items.reserve(expression.children.size());
+  for (const Expression& item : expression.children) items.push_back(value(item));
+  return items;
 }
 
 Value Evaluator::name(const Expression& expression) {
@@ -217,7 +240,7 @@ Value Evaluator::chain(const Expression& expression) {
   return result;
 }
 
-Value Evaluator::call(const Expression& expression) {
+std::vector<Value> Evaluator::call(const Expression& expression) {
   const std::vector<Parameter>& parameters = operation_named(expression.text).parameters;
   if (expression.children.size() > parameters.size()) {
     fail("{}: takes at most {} arguments but was given {}", expression.text, parameters.size(),
@@ -247,14 +270,16 @@ Value Evaluator::call(const Expression& expression) {
   std::vector<Value> arguments;
   Attributes attributes;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (parameters[i].is_value) {
+    if (parameters[i].is_list) {
+      if (bound[i] != nullptr) arguments = list(*bound[i]);
+    } else if (parameters[i].is_value) {
       arguments.push_back(bound[i] == nullptr || is_name(*bound[i], "None") ? Value()
                                                                             : value(*bound[i]));
     } else if (bound[i] != nullptr) {
       attributes[parameters[i].name] = attribute(*bound[i]);
     }
   }
-  return apply(expression.text, arguments, attributes);
+  return apply_all(expression.text, arguments, attributes);
 }
 
 Value Evaluator::gradient(const Expression& expression) {
@@ -268,7 +293,17 @@ Value Evaluator::gradient(const Expression& expression) {
   return gradients(output, {input}, arguments.size() == 3 ? value(arguments[2]) : Value(1)).front();
 }
 
+Value Evaluator::item_of_list(const Expression& expression) {
+  const std::vector<Value> items = list(expression.children.front());
+  if (expression.children.size() != 2) fail("a list takes one index");
+  const std::int64_t index = required_size(expression.children.back()).value();
+  if (index < -std::ssize(items) || index >= std::ssize(items))
+    fail("index {} is out of range for a list of {} values", index, items.size());
+  return items[index < 0 ? index + std::ssize(items) : index];
+}
+
 Value Evaluator::subscript(const Expression& expression) {
+  if (is_list(expression.children.front())) return item_of_list(expression);
   Value x = value(expression.children.front());
   const std::span<const Expression> items = std::span(expression.children).subspan(1);
   const auto ellipses =
@@ -292,6 +327,18 @@ Value Evaluator::subscript(const Expression& expression) {
                   optional_size(item.children[2]).value_or(1).value());
       }
       ++axis;
+    } else if (!size(item)) {
+      // NumPy pairs several index arrays element by element, and may move their axes to the front.
+      const auto picks = std::ranges::count_if(items, [](const Expression& other) {
+        return other.form != Form::slice && !is_name(other, "...") && !is_name(other, "None");
+      });
+      if (picks > 1)
+        throw Mistake{
+            item.position,
+            "an index array can only stand beside slices; use take_along_axis, or index twice"};
+      const Value index = value(item);
+      x = take(x, index, axis);
+      axis += index.ndim();
     } else {
       const Dim index = required_size(item);
       const Value picked =

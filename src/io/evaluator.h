@@ -27,6 +27,8 @@ class Evaluator {
   std::function<Value(const std::string&)> on_unknown_name;
 
   Value value(const Expression& expression);
+  /// A list in brackets, or a call that returns several values.
+  std::vector<Value> list(const Expression& expression);
   /// An integer, or a polynomial in named sizes. Nothing if it is anything else.
   std::optional<Dim> size(const Expression& expression) const;
 
@@ -35,7 +37,8 @@ class Evaluator {
   Value name(const Expression& expression);
   Value prefix(const Expression& expression);
   Value chain(const Expression& expression);
-  Value call(const Expression& expression);
+  std::vector<Value> call(const Expression& expression);
+  Value item_of_list(const Expression& expression);
   Value gradient(const Expression& expression);
   Value subscript(const Expression& expression);
   Attribute attribute(const Expression& expression) const;

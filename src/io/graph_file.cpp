@@ -42,7 +42,7 @@ class GraphReader {
       return trace_.inputs.emplace_back(make_input(name, f32, shape));
     };
     attempt([&] {
-      trace_.outputs = {strengthened(right_hand_side())};
+      trace_.outputs = {strengthened(right_hand_side(1).front())};
       while (!parser_.at_end()) {
         parser_.expect_end_of_line();
         parser_.skip_line();
@@ -82,15 +82,17 @@ class GraphReader {
   void statement() {
     if (parser_.at_end_of_line()) return;
     // `input` and `output` are keywords only where they are not assigned to.
-    const bool assigns = parser_.at("=", 1);
+    const bool assigns = parser_.at("=", 1) || parser_.at(",", 1);
     if (!assigns && parser_.accept("input")) return input();
     if (!assigns && parser_.accept("output")) return outputs();
-    const std::string name = new_name();
+    std::vector<std::string> names{new_name()};
     try {
+      while (parser_.accept(",")) names.push_back(new_name());
       parser_.expect("=");
-      evaluator_.values[name] = right_hand_side();
+      const std::vector<Value> values = right_hand_side(names.size());
+      for (std::size_t i = 0; i < names.size(); ++i) evaluator_.values[names[i]] = values[i];
     } catch (...) {
-      evaluator_.values[name] = Value();
+      for (const std::string& name : names) evaluator_.values[name] = Value();
       throw;
     }
   }
@@ -105,7 +107,7 @@ class GraphReader {
     return std::string(token.text);
   }
 
-  Value right_hand_side() {
+  std::vector<Value> right_hand_side(std::size_t count) {
     const LabelScope label(std::make_shared<const std::string>(
         fmt::format("{}:{}", source_name_, parser_.peek().position.line)));
     const Expression expression = parser_.expression();
@@ -113,7 +115,12 @@ class GraphReader {
     const std::size_t earlier = mistakes_.size();
     find_unknown_operations(expression, mistakes_);
     if (mistakes_.size() > earlier) throw AlreadyReported();
-    return evaluator_.value(expression);
+    if (count == 1) return {evaluator_.value(expression)};
+    std::vector<Value> values = evaluator_.list(expression);
+    if (values.size() != count)
+      throw Mistake{expression.position,
+                    fmt::format("{} values cannot take {} names", values.size(), count)};
+    return values;
   }
 
   void input() {

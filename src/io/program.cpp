@@ -102,6 +102,8 @@ NamedTensors Program::run_named(const NamedTensors& inputs) const {
   return named;
 }
 
+void Program::compile(Device device) const { data_->function.compile(data_->inputs, device); }
+
 std::vector<Value> Program::operator()(const std::vector<Value>& inputs) const {
   return call_on(data_->recording, data_->inputs, inputs);
 }

@@ -81,6 +81,11 @@ void ArgumentReader::read(Value& result) {
     fail("{}: the argument '{}' is missing", operation_.name, parameter.name);
 }
 
+void ArgumentReader::read(std::vector<Value>& result) {
+  ++position_;
+  result = values_;
+}
+
 void ArgumentReader::read(bool& result) { result = take<bool>("True or False"); }
 void ArgumentReader::read(std::int64_t& result) { result = take<std::int64_t>("an integer"); }
 void ArgumentReader::read(int& result) { result = to_axis(take<std::int64_t>("an integer")); }
@@ -117,6 +122,21 @@ void ArgumentReader::read(Axes& result) {
   result = axes;
 }
 
+void ArgumentReader::read(Sections& result) {
+  result = std::holds_alternative<Shape>(peek())
+               ? Sections(take<Shape>(""))
+               : Sections(take<std::int64_t>("an integer or a list of them"));
+}
+
+void ArgumentReader::read(PadWidths& result) {
+  Shape widths;
+  read(widths);
+  if (widths.size() == 1) widths.push_back(widths.front());
+  if (widths.size() % 2 != 0)
+    fail("{}: {} widths do not make pairs of before and after", operation_.name, widths.size());
+  for (std::size_t i = 0; i < widths.size(); i += 2) result.emplace_back(widths[i], widths[i + 1]);
+}
+
 const std::vector<Operation>& operations() {
   static const auto* const list = [] {
     auto* sorted = new std::vector<Operation>;
@@ -130,10 +150,17 @@ const Operation& operation_named(std::string_view name) { return entry_named(nam
 
 Value apply(std::string_view name, const std::vector<Value>& arguments,
             const Attributes& attributes) {
+  if (operation_named(name).returns_list)
+    fail("{}: returns several values; call it with apply_all", name);
+  return apply_all(name, arguments, attributes).front();
+}
+
+std::vector<Value> apply_all(std::string_view name, const std::vector<Value>& arguments,
+                             const Attributes& attributes) {
   const Entry& entry = entry_named(name);
   const std::vector<Parameter>& parameters = entry.operation.parameters;
   const auto value_count = std::ranges::count_if(parameters, &Parameter::is_value);
-  if (std::ssize(arguments) > value_count)
+  if (std::ssize(arguments) > value_count && std::ranges::none_of(parameters, &Parameter::is_list))
     fail("{}: takes {} tensor arguments but was given {}", name, value_count, arguments.size());
   for (const auto& given : attributes) {
     const auto parameter = std::ranges::find(parameters, given.first, &Parameter::name);

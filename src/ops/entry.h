@@ -3,6 +3,7 @@
 // Turns a C++ function into an entry of the table of names.
 
 #include <fusewright/apply.h>
+#include <fusewright/detail/tree.h>
 #include <fusewright/ops.h>
 
 #include <array>
@@ -19,6 +20,7 @@ class ArgumentReader {
       : operation_(operation), values_(values), attributes_(attributes) {}
 
   void read(Value& result);
+  void read(std::vector<Value>& result);
   void read(bool& result);
   void read(int& result);
   void read(std::int64_t& result);
@@ -28,6 +30,8 @@ class ArgumentReader {
   void read(Dim& result);
   void read(Shape& result);
   void read(Axes& result);
+  void read(Sections& result);
+  void read(PadWidths& result);
 
   template <typename T>
   void read(std::optional<T>& result) {
@@ -54,7 +58,7 @@ class ArgumentReader {
 
 struct Entry {
   Operation operation;
-  std::function<Value(ArgumentReader&)> invoke;
+  std::function<std::vector<Value>(ArgumentReader&)> invoke;
 };
 
 /// A parameter's name, and its default if it has one.
@@ -66,18 +70,20 @@ struct Declared {
   std::optional<Attribute> default_value;
 };
 
-template <typename... Args>
-Entry entry(const char* name, Value (*function)(Args...),
+template <typename Result, typename... Args>
+Entry entry(const char* name, Result (*function)(Args...),
             const std::array<Declared, sizeof...(Args)>& declared) {
-  const std::array is_value{std::same_as<std::decay_t<Args>, Value>...};
-  Entry result{{name, {}}, [function](ArgumentReader& reader) {
+  const std::vector<bool> is_value{std::same_as<std::decay_t<Args>, Value>...};
+  const std::vector<bool> is_list{std::same_as<std::decay_t<Args>, std::vector<Value>>...};
+  Entry result{{name, {}, !std::same_as<Result, Value>}, [function](ArgumentReader& reader) {
                  std::tuple<std::decay_t<Args>...> arguments;
                  std::apply([&](auto&... argument) { (reader.read(argument), ...); }, arguments);
-                 return std::apply(function, arguments);
+                 return Flat<Value>::of(std::apply(function, arguments)).leaves;
                }};
-  for (std::size_t i = 0; i < declared.size(); ++i) {
+  for (const Declared& parameter : declared) {
+    const std::size_t i = result.operation.parameters.size();
     result.operation.parameters.push_back(
-        {declared[i].name, is_value[i], declared[i].default_value});
+        {parameter.name, is_value[i] || is_list[i], parameter.default_value, is_list[i]});
   }
   return result;
 }

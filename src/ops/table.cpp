@@ -44,8 +44,21 @@ constexpr auto binary_operations = std::to_array<std::pair<const char*, Binary>>
 
 std::vector<Entry> make_table() {
   const Attribute none;
+  const std::int64_t zero = 0;
   const std::int64_t one = 1;
+  const Declared first_axis{"axis", zero};
+  const Declared last_axis{"axis", -one};
+  const Declared weight{"weight", none};
+  const Declared bias{"bias", none};
+  const Declared eps{"eps", 1e-5};
+  const Declared key{"key", none};
+  const Declared averaged{"reduction", std::string("mean")};
+  const Declared ignore_index{"ignore_index", -100 * one};
   const std::array<Declared, 3> reduction{{"x", {"axis", none}, {"keepdims", false}}};
+  const std::array<Declared, 4> spread{{"x", {"axis", none}, {"keepdims", false}, {"ddof", 0.0}}};
+  const std::array<Declared, 3> scan{{"x", {"axis", none}, {"reverse", false}}};
+  const std::array<Declared, 3> ordering{{"x", last_axis, {"descending", false}}};
+  const std::array<Declared, 3> loss{{"x", "target", averaged}};
   std::vector<Entry> table{
       entry("full", full, {{"shape", "fill_value", {"dtype", none}}}),
       entry("cast", cast, {{"x", "dtype"}}),
@@ -59,6 +72,67 @@ std::vector<Entry> make_table() {
       entry("mean", mean, reduction),
       entry("any", any, reduction),
       entry("all", all, reduction),
+      entry("prod", prod, reduction),
+      entry("max", max, reduction),
+      entry("min", min, reduction),
+      entry("argmax", argmax, reduction),
+      entry("argmin", argmin, reduction),
+      entry("logsumexp", logsumexp, reduction),
+      entry("var", var, spread),
+      entry("std", std, spread),
+      entry("norm", norm, {{"x", {"axis", none}, {"keepdims", false}, {"ord", 2.0}}}),
+      entry("cumsum", cumsum, scan),
+      entry("cumprod", cumprod, scan),
+      entry("linear_recurrence", linear_recurrence, {{"a", "b", last_axis, {"reverse", false}}}),
+      entry("sort", sort, ordering),
+      entry("argsort", argsort, ordering),
+      entry("topk", topk, {{"x", "k", last_axis, {"largest", true}}}),
+      entry("iota", iota, {{"shape", first_axis, {"dtype", i64}}}),
+      entry("arange", arange, {{"start", {"stop", none}, {"step", one}, {"dtype", i64}}}),
+      entry("wrap_index", wrap_index,
+            {{"index", "size", {"operation", std::string("wrap_index")}}}),
+      entry("take", take, {{"x", "index", {"axis", none}}}),
+      entry("take_along_axis", take_along_axis, {{"x", "index", last_axis}}),
+      entry("gather", gather, {{"x", "index", first_axis}}),
+      entry("embedding", embedding, {{{"index"}, {"weight"}}}),
+      entry("one_hot", one_hot, {{"index", "num_classes", {"dtype", i64}}}),
+      entry("scatter", scatter, {{"x", "index", "updates", first_axis}}),
+      entry("scatter_add", scatter_add, {{"x", "index", "updates", first_axis}}),
+      entry("random_key", random_key, {}),
+      entry("random_bits", random_bits, {{{"key"}, {"position"}}}),
+      entry("rand", rand, {{"shape", {"dtype", f32}, key}}),
+      entry("randn", randn, {{"shape", {"dtype", f32}, key}}),
+      entry("dropout", dropout, {{"x", {"p", 0.5}, key}}),
+      entry("softmax", softmax, {{"x", last_axis}}),
+      entry("log_softmax", log_softmax, {{"x", last_axis}}),
+      entry("standardize", standardize, {{"x", last_axis, eps}}),
+      entry("layer_norm", layer_norm, {{"x", weight, bias, eps}}),
+      entry("rms_norm", rms_norm, {{"x", weight, {"eps", 1e-6}}}),
+      entry("batch_norm", batch_norm, {{"x", weight, bias, eps}}),
+      entry("batch_norm_inference", batch_norm_inference,
+            {{"x", "running_mean", "running_var", weight, bias, eps}}),
+      entry("group_norm", group_norm, {{"x", "num_groups", weight, bias, eps}}),
+      entry("cross_entropy", cross_entropy,
+            {{"logits", "target", averaged, ignore_index, {"label_smoothing", 0.0}}}),
+      entry("nll_loss", nll_loss, {{"log_probabilities", "target", averaged, ignore_index}}),
+      entry("binary_cross_entropy", binary_cross_entropy, loss),
+      entry("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits, loss),
+      entry("kl_div", kl_div, loss),
+      entry("mse_loss", mse_loss, loss),
+      entry("l1_loss", l1_loss, loss),
+      entry("huber_loss", huber_loss, {{"x", "target", averaged, {"delta", 1.0}}}),
+      entry("smooth_l1_loss", smooth_l1_loss, {{"x", "target", averaged, {"beta", 1.0}}}),
+      entry("reshape", reshape, {{"x", "shape"}}),
+      entry("flatten", fusewright::flatten, {{"x", {"start_axis", zero}, {"end_axis", -one}}}),
+      entry("transpose", transpose, {{"x", {"axes", none}}}),
+      entry("swapaxes", swapaxes, {{"x", "axis1", "axis2"}}),
+      entry("flip", flip, {{"x", {"axis", none}}}),
+      entry("concat", concat, {{"xs", first_axis}}),
+      entry("concatenate", concatenate, {{"xs", first_axis}}),
+      entry("stack", stack, {{"xs", first_axis}}),
+      entry("split", split, {{"x", "sections", first_axis}}),
+      entry("pad", pad,
+            {{"x", "pad_width", {"mode", std::string("constant")}, {"constant_values", none}}}),
       entry("broadcast_to", broadcast_to, {{"x", "shape"}}),
       entry("expand_dims", expand_dims, {{"x", "axis"}}),
       entry("squeeze", squeeze, {{"x", {"axis", none}}}),

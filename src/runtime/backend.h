@@ -7,6 +7,7 @@
 #include <string>
 
 #include "fuser/schedule.h"
+#include "graph/index_fault.h"
 
 namespace fusewright::detail {
 
@@ -42,6 +43,9 @@ class Backend {
   virtual void copy(void* target, const void* source, std::int64_t bytes,
                     Direction direction) const = 0;
   virtual void synchronize() const = 0;
+  /// Where kernels report a bad index, for `synchronize` to throw. Null if launches finish before
+  /// they return, so that each call can have its own.
+  virtual IndexFault* fault_record() const = 0;
   /// In seconds.
   virtual double time(const std::function<void()>& work) const = 0;
 

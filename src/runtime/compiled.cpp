@@ -1,55 +1,38 @@
 #include <fusewright/detail/compiled.h>
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
-#include "runtime/deferred_backward.h"
-#include "runtime/environment.h"
+#include "runtime/variants.h"
 
 namespace fusewright::detail {
 
 struct FunctionState {
   struct Entry {
-    Entry(Recording recording, std::span<const Argument> arguments, const JitOptions& options)
-        : forward(std::move(recording), arguments, options) {}
+    Entry(const Variant& variant, SizeBindings sizes)
+        : forward(variant.forward, std::move(sizes)), backward(variant.backward) {}
 
-    Specialisation forward;
-    std::mutex mutex;
+    Invocation forward;
     std::shared_ptr<DeferredBackward> backward;
   };
 
-  FlatFunction<Value> traced;
-  JitOptions options;
+  Variants variants;
   SignatureCache<Entry> entries = {};
 
-  Entry& find(const Arguments& arguments) {
+  std::shared_ptr<const Entry> find(const Arguments& arguments) {
     // It would run once, now, and leave the outer function with a stale result that has no
     // gradient.
     if (is_tracing())
       fail(
           "a compiled function was called on tensors inside a trace; pass at least one Value, such "
           "as fw::Value(tensor), or call it before the trace");
-    return entries.find(arguments, [&] {
-      return std::make_unique<Entry>(trace(arguments), arguments.leaves, options);
+    return entries.find(arguments, {}, [&] {
+      auto [variant, sizes] = variants.find_or_add(arguments);
+      return std::make_shared<Entry>(variant, std::move(sizes));
     });
-  }
-
-  Recording trace(const Arguments& arguments) const {
-    Flat<Value> inputs{{}, {arguments.lengths.begin(), arguments.lengths.end()}};
-    for (const Argument& argument : arguments.leaves) {
-      const std::string name = fmt::format("in{}", inputs.leaves.size());
-      const Tensor* tensor = argument.tensor;
-      inputs.leaves.push_back(tensor != nullptr
-                                  ? make_input(name, tensor->dtype(), to_shape(tensor->shape()))
-                                  : make_input(name, argument.number.dtype, {}, true));
-    }
-    log_event(fmt::format("tracing a function of {} arguments", inputs.leaves.size()));
-    const DefaultFloatMode mode;
-    return record(traced, inputs);
   }
 };
 
 Compiled::Compiled(FlatFunction<Value> traced, const JitOptions& options)
-    : state_(new FunctionState{std::move(traced), options}) {}
+    : state_(new FunctionState{{std::move(traced), options}}) {}
 
 FunctionState& Compiled::state() const {
   if (!state_) fail("a Function is called before anything was assigned to it; make one with jit");
@@ -57,35 +40,35 @@ FunctionState& Compiled::state() const {
 }
 
 Flat<Tensor> Compiled::call(const Arguments& arguments) const {
-  const Specialisation& forward = state().find(arguments).forward;
-  return {forward.run(arguments.leaves), forward.recording().output_lengths};
+  const auto entry = state().find(arguments);
+  return {entry->forward.run(arguments.leaves),
+          entry->forward.function().recording().output_lengths};
 }
 
 Flat<Value> Compiled::inline_call(Flat<Value> arguments) const {
-  return state().traced(std::move(arguments));
+  return state().variants.traced()(std::move(arguments));
 }
 
 void Compiled::call_into(std::span<const Tensor> outputs, const Arguments& arguments) const {
-  state().find(arguments).forward.run_into(outputs, arguments.leaves);
+  state().find(arguments)->forward.run_into(outputs, arguments.leaves);
 }
 
 std::pair<Flat<Tensor>, FlatBackward> Compiled::vjp(const Arguments& arguments) const {
-  FunctionState::Entry& entry = state().find(arguments);
-  {
-    const std::scoped_lock lock(entry.mutex);
-    if (!entry.backward)
-      entry.backward = std::make_shared<DeferredBackward>(entry.forward.recording(),
-                                                          entry.forward.device(), state_->options);
-  }
-  return {call(arguments), entry.backward->save(arguments.leaves)};
+  const auto entry = state().find(arguments);
+  return entry->backward->run_forward(arguments, entry->forward.sizes());
+}
+
+void Compiled::compile(const std::vector<ArgumentSpec>& specs, const Lengths& lengths,
+                       Device device) const {
+  state().variants.declare(specs, lengths, device);
 }
 
 Explanation Compiled::explain(const Arguments& arguments) const {
-  return detail::explain(state().find(arguments).forward.inspection());
+  return detail::explain(state().variants.inspect(arguments));
 }
 
 std::string Compiled::dump(const DumpOptions& what, const Arguments& arguments) const {
-  return detail::dump(state().find(arguments).forward.inspection(), what);
+  return detail::dump(state().variants.inspect(arguments), what);
 }
 
 }  // namespace fusewright::detail

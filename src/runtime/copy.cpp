@@ -45,10 +45,11 @@ void copy_on_host(const Tensor& target, const Tensor& given) {
 void copy_by_kernel(const Tensor& target, const Tensor& source) {
   const Value input = make_input("source", source.dtype(), to_shape(source.shape()));
   const Graph graph({{input}, {cast(input, target.dtype())}, {"target"}});
-  const Plan plan = make_plan(graph, {layout_of(source), layout_of(target)},
-                              backend_of(target.device()).target({}), true);
+  Plan plan = make_plan(graph, {layout_of(source), layout_of(target)},
+                        backend_of(target.device()).target({}), true);
   target.mutable_data();
-  load_plan(plan, {}, target.device(), {})->run(std::array{Argument(source)}, {&target, 1});
+  load_plan(std::move(plan), target.device(), {})({})->run(std::array{Argument(source)},
+                                                           {&target, 1});
 }
 
 }  // namespace

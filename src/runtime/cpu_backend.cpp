@@ -8,6 +8,7 @@
 #include "graph/float_mode.h"
 #include "runtime/allocator.h"
 #include "runtime/backend.h"
+#include "runtime/cpu_sort.h"
 
 namespace fusewright::detail {
 namespace {
@@ -56,6 +57,8 @@ class CpuBackend final : public Backend {
 
   void synchronize() const override {}
 
+  IndexFault* fault_record() const override { return nullptr; }
+
   double time(const std::function<void()>& work) const override {
     const auto start = std::chrono::steady_clock::now();
     work();
@@ -73,6 +76,9 @@ class CpuBackend final : public Backend {
 
   std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
                                            const JitOptions& options) const override {
+    if (kernel.sort)
+      return std::make_shared<CpuKernel>(
+          cpu::Code{{cpu_sort(kernel.buffers.front().dtype, kernel.sort->descending)}, nullptr});
     return std::make_shared<CpuKernel>(cpu::compile(kernel, cpu::cpu_named(options.cpu)));
   }
 };

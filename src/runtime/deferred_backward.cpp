@@ -1,6 +1,5 @@
 #include "runtime/deferred_backward.h"
 
-#include "autodiff/backward.h"
 #include "graph/fail.h"
 #include "graph/float_mode.h"
 
@@ -11,60 +10,103 @@ std::uint64_t version_of(const Tensor& tensor) { return TensorData::of(tensor).s
 
 }  // namespace
 
-DeferredBackward::DeferredBackward(const Recording& forward, Device device, JitOptions options)
-    : device_(device),
-      options_(std::move(options)),
-      captured_(forward.captured),
-      argument_count_(forward.trace.inputs.size() - captured_.size()) {
+void DeferredBackward::split() {
+  const std::scoped_lock lock(mutex_);
+  if (forward_) return;
   const DefaultFloatMode mode;
-  const BackwardTrace backward = backward_of(forward.trace, argument_count_);
-  trace_ = backward.trace;
-  saved_positions_ = backward.saved;
+  Recording recording = function_->recording();
+  halves_ = split_for_backward(recording.trace, function_->pattern().leaves.size());
+  const bool saves_only_inputs = halves_.forward.outputs.size() == recording.trace.outputs.size();
+  recording.trace = halves_.forward;
+  forward_ = saves_only_inputs
+                 ? function_
+                 : std::make_shared<Specialisation>(std::move(recording), function_->pattern(),
+                                                    function_->options());
 }
 
-FlatBackward DeferredBackward::save(std::span<const Argument> arguments) {
+std::pair<Flat<Tensor>, FlatBackward> DeferredBackward::run_forward(const Arguments& arguments,
+                                                                    const SizeBindings& sizes) {
+  split();
+  const std::vector<Argument> inputs = forward_->all_inputs(arguments.leaves);
+  std::vector<Tensor> results =
+      forward_calls_
+          .find(arguments, {}, [&] { return std::make_shared<Invocation>(forward_, sizes); })
+          ->run(inputs);
   std::vector<Saved> saved;
-  for (const std::size_t position : saved_positions_) {
-    const Argument input =
-        position < argument_count_ ? arguments[position] : captured_[position - argument_count_];
+  for (const int position : halves_.saved_inputs) {
+    const Argument& input = inputs[position];
     saved.push_back(input.tensor != nullptr ? Saved{*input.tensor, {}, version_of(*input.tensor)}
                                             : Saved{{}, input.number});
   }
-  return [self = shared_from_this(), saved = std::move(saved)](
-             const std::vector<Tensor>& cotangents) { return self->run(saved, cotangents); };
+  const Recording& recording = function_->recording();
+  for (const Tensor& intermediate : std::span(results).subspan(recording.trace.outputs.size()))
+    saved.push_back({intermediate, {}, version_of(intermediate)});
+  results.resize(recording.trace.outputs.size());
+  return {{std::move(results), recording.output_lengths},
+          [self = shared_from_this(), saved = std::move(saved),
+           sizes](const std::vector<Tensor>& cotangents) {
+            return self->run_backward(saved, sizes, cotangents);
+          }};
 }
 
-std::vector<Tensor> DeferredBackward::run(const std::vector<Saved>& saved,
-                                          const std::vector<Tensor>& cotangents) {
-  const std::span<const Value> expected = std::span(trace_.inputs).subspan(saved.size());
-  if (cotangents.size() != expected.size())
-    fail("backward: {} results need as many cotangents, not {}", expected.size(),
-         cotangents.size());
+void DeferredBackward::check_cotangents(const std::vector<Tensor>& cotangents,
+                                        const SizeBindings& sizes) const {
+  const std::vector<Value>& results = function_->recording().trace.outputs;
+  if (cotangents.size() != results.size())
+    fail("backward: {} results need as many cotangents, not {}", results.size(), cotangents.size());
+  for (std::size_t i = 0; i < cotangents.size(); ++i) {
+    const Tensor& cotangent = cotangents[i];
+    const Shape shape = substitute(results[i].shape(), sizes);
+    if (cotangent.dtype() != results[i].dtype() || to_shape(cotangent.shape()) != shape)
+      fail("backward: cotangent {} is {}, but its result is {}", i + 1, type_of(cotangent),
+           type_string(results[i].dtype(), shape));
+    if (cotangent.device() != function_->device())
+      fail("backward: cotangent {} is on {} but its result is on {}; move it with to()", i + 1,
+           cotangent.device().str(), function_->device().str());
+  }
+}
+
+std::shared_ptr<Invocation> DeferredBackward::bind_backward(const Arguments& arguments,
+                                                            const SizeBindings& sizes) {
+  constexpr std::size_t most_layouts = 32;
+  // The backward half names its own strides.
+  SizeBindings known = sizes;
+  std::erase_if(known, [](const auto& size) { return Pattern::is_stride(size.first); });
+  const std::scoped_lock lock(mutex_);
+  for (const auto& backward : backwards_) {
+    if (const auto found = backward->pattern().match(arguments, known))
+      return std::make_shared<Invocation>(backward, *found);
+  }
+  std::vector<Shape> shapes;
+  shapes.reserve(halves_.backward.inputs.size());
+  for (const Value& input : halves_.backward.inputs) shapes.push_back(input.shape());
+  const Pattern pattern = sizes.empty() ? Pattern::of(arguments)
+                                        : Pattern::of(arguments).generalised(arguments, shapes);
+  if (backwards_.size() == most_layouts) backwards_.erase(backwards_.begin());
+  backwards_.push_back(std::make_shared<Specialisation>(Recording{halves_.backward, {}, {}},
+                                                        pattern, function_->options()));
+  return std::make_shared<Invocation>(backwards_.back(),
+                                      pattern.match(arguments, known).value_or(known));
+}
+
+std::vector<Tensor> DeferredBackward::run_backward(const std::vector<Saved>& saved,
+                                                   const SizeBindings& sizes,
+                                                   const std::vector<Tensor>& cotangents) {
+  check_cotangents(cotangents, sizes);
   Arguments arguments;
   for (std::size_t i = 0; i < saved.size(); ++i) {
     const Tensor& tensor = saved[i].tensor;
     if (tensor.defined() && version_of(tensor) != saved[i].version) {
-      const std::size_t position = saved_positions_[i];
+      const std::size_t position = halves_.saved_inputs[i];
       fail("backward: {} was written after the forward call saved it; clone it first",
-           position < argument_count_ ? fmt::format("argument {}", position + 1)
-                                      : "a captured tensor");
+           position < function_->pattern().leaves.size() ? fmt::format("argument {}", position + 1)
+                                                         : "a captured tensor");
     }
     arguments.leaves.push_back(tensor.defined() ? Argument(tensor) : Argument(saved[i].number));
   }
-  for (std::size_t i = 0; i < cotangents.size(); ++i) {
-    if (type_of(cotangents[i]) != type_of(expected[i])) {
-      fail("backward: cotangent {} is {}, but its result is {}", i + 1, type_of(cotangents[i]),
-           type_of(expected[i]));
-    }
-    if (cotangents[i].device() != device_)
-      fail("backward: cotangent {} is on {} but its result is on {}; move it with to()", i + 1,
-           cotangents[i].device().str(), device_.str());
-    arguments.leaves.emplace_back(cotangents[i]);
-  }
-  const auto make = [&] {
-    return std::make_unique<Specialisation>(Recording{trace_, {}, {}}, arguments.leaves, options_);
-  };
-  return specialisations_.find(arguments, make).run(arguments.leaves);
+  arguments.leaves.insert(arguments.leaves.end(), cotangents.begin(), cotangents.end());
+  return backward_calls_.find(arguments, sizes, [&] { return bind_backward(arguments, sizes); })
+      ->run(arguments.leaves);
 }
 
 }  // namespace fusewright::detail

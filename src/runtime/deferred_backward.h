@@ -1,17 +1,20 @@
 #pragma once
 
+#include "autodiff/backward.h"
+#include "runtime/invocation.h"
 #include "runtime/signature_cache.h"
 
 namespace fusewright::detail {
 
-/// The backward half of `vjp` for one specialisation. It saves only inputs, and recomputes the
-/// rest.
+/// `vjp` for one specialisation.
 class DeferredBackward : public std::enable_shared_from_this<DeferredBackward> {
  public:
-  DeferredBackward(const Recording& forward, Device device, JitOptions options);
+  explicit DeferredBackward(std::shared_ptr<const Specialisation> function)
+      : function_(std::move(function)) {}
 
-  /// Keeps those of the forward call's arguments and captured tensors that the backward reads.
-  FlatBackward save(std::span<const Argument> arguments);
+  /// The results, and a function that holds what the backward half reads.
+  std::pair<Flat<Tensor>, FlatBackward> run_forward(const Arguments& arguments,
+                                                    const SizeBindings& sizes);
 
  private:
   struct Saved {
@@ -21,16 +24,21 @@ class DeferredBackward : public std::enable_shared_from_this<DeferredBackward> {
     std::uint64_t version = 0;
   };
 
-  std::vector<Tensor> run(const std::vector<Saved>& saved, const std::vector<Tensor>& cotangents);
+  void split();
+  void check_cotangents(const std::vector<Tensor>& cotangents, const SizeBindings& sizes) const;
+  std::shared_ptr<Invocation> bind_backward(const Arguments& arguments, const SizeBindings& sizes);
+  std::vector<Tensor> run_backward(const std::vector<Saved>& saved, const SizeBindings& sizes,
+                                   const std::vector<Tensor>& cotangents);
 
-  Device device_;
-  JitOptions options_;
-  std::vector<Tensor> captured_;
-  /// From the saved inputs and then the cotangents, to the gradients.
-  Trace trace_;
-  std::vector<int> saved_positions_;
-  std::size_t argument_count_;
-  SignatureCache<Specialisation> specialisations_;
+  std::shared_ptr<const Specialisation> function_;
+  std::mutex mutex_;
+  SplitTrace halves_;
+  /// Null until the first call.
+  std::shared_ptr<const Specialisation> forward_;
+  /// One for each layout of the cotangents.
+  std::vector<std::shared_ptr<const Specialisation>> backwards_;
+  SignatureCache<Invocation> forward_calls_;
+  SignatureCache<Invocation> backward_calls_;
 };
 
 }  // namespace fusewright::detail

@@ -17,12 +17,14 @@ class Executable {
   virtual void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const = 0;
 };
 
-/// Compiles a plan's kernels. `sizes` gives each of its named sizes a value.
-std::unique_ptr<Executable> load_plan(const Plan& plan, const SizeBindings& sizes, Device device,
-                                      const JitOptions& options);
+/// Gives each named size of a compiled graph a value. That compiles nothing.
+using Binder = std::function<std::unique_ptr<Executable>(const SizeBindings&)>;
+
+/// Compiles a plan's kernels.
+Binder load_plan(Plan plan, Device device, const JitOptions& options);
 
 /// Evaluates a graph node by node on the host, sharing no code with the fuser or the emitters.
-std::unique_ptr<Executable> make_interpreter(Graph graph);
+Binder make_interpreter(Trace trace);
 
 inline constexpr std::int64_t arena_alignment = 256;
 

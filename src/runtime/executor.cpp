@@ -11,90 +11,113 @@ namespace {
 /// In elements times their cost: about ten microseconds, below which waking a thread does not pay.
 constexpr double work_per_thread = 150'000;
 
-int threads_for(const Phase& phase, const SizeBindings& sizes, std::int64_t tasks, int available) {
-  double cost = 1;
-  for (const Instruction& instruction : phase.instructions)
-    cost += std::max(1, primitive(instruction.op).cost);
-  const Dim elements = (element_count(phase.outer) * element_count(phase.inner)).substitute(sizes);
-  const double work = cost * static_cast<double>(elements.value()) /
-                      (phase.is_split() ? static_cast<double>(phase.outer.front().value()) : 1);
-  return static_cast<int>(std::clamp(
-      work / work_per_thread, 1.0, static_cast<double>(std::min<std::int64_t>(available, tasks))));
-}
+struct LoadedPlan {
+  std::vector<Step> steps;
+  std::vector<Dim> slot_bytes;
+  Device device;
+  int threads;
+  std::vector<std::shared_ptr<const LoadedKernel>> kernels = {};
+};
 
 class PlanExecutor final : public Executable {
  public:
-  PlanExecutor(const Plan& plan, const SizeBindings& sizes, Device device,
-               const JitOptions& options)
-      : device_(device) {
-    for (const Dim& bytes : plan.slot_bytes) {
+  PlanExecutor(std::shared_ptr<const LoadedPlan> plan, SizeBindings sizes)
+      : plan_(std::move(plan)) {
+    for (const Step& step : plan_->steps) {
+      for (const WorkerCount& count : step.kernel.worker_counts)
+        sizes[count.name] = count.for_work(count.work.substitute(sizes).value());
+      bindings_.push_back(bind(step.kernel, sizes));
+      most_buffers_ = std::max(most_buffers_, step.locations.size());
+      if (step.kernel.fault_buffer() >= 0) device_fault_ = backend_of(plan_->device).fault_record();
+    }
+    for (const Dim& bytes : plan_->slot_bytes) {
       slot_offsets_.push_back(arena_bytes_);
       arena_bytes_ += round_up(bytes.substitute(sizes).value(), arena_alignment);
     }
-    const int threads = thread_count(options.threads);
-    std::vector<const Kernel*> kernels;
-    for (const Step& step : plan.steps) {
-      LoadedStep loaded{nullptr, step.locations, {}, {}};
-      for (const std::string& name : step.kernel.sizes)
-        loaded.sizes.push_back(sizes.at(name).value());
-      for (int i = 0; i < std::ssize(step.kernel.phases); ++i) {
-        const Phase& phase = step.kernel.phases[i];
-        const std::int64_t tasks = task_count(phase, values_of(substitute(phase.outer, sizes)));
-        if (tasks > 0)
-          loaded.launches.push_back({i, tasks, threads_for(phase, sizes, tasks, threads)});
-      }
-      if (loaded.launches.empty()) continue;
-      kernels.push_back(&step.kernel);
-      most_buffers_ = std::max(most_buffers_, step.locations.size());
-      steps_.push_back(std::move(loaded));
-    }
-    const auto compiled = load_cached(kernels, backend_of(device), options);
-    for (std::size_t i = 0; i < steps_.size(); ++i) steps_[i].kernel = compiled[i];
   }
 
   void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
     std::optional<Allocation> arena;
     std::byte* temporaries =
-        slot_offsets_.empty() ? nullptr : arena.emplace(device_, arena_bytes_).data();
+        slot_offsets_.empty() ? nullptr : arena.emplace(plan_->device, arena_bytes_).data();
+    IndexFault fault;
     const auto address = [&](const Location& location) -> const void* {
       if (location.area == Location::Area::arena)
         return temporaries + slot_offsets_[location.index];
       if (location.area == Location::Area::output) return outputs[location.index].data();
+      if (location.area == Location::Area::fault)
+        return device_fault_ != nullptr ? device_fault_ : &fault;
       const Argument& input = inputs[location.index];
       return input.tensor != nullptr ? input.tensor->data() : &input.number.value;
     };
     std::array<std::byte, 512> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<void*> buffers(most_buffers_, &memory);
-    for (const LoadedStep& step : steps_) {
-      std::ranges::transform(step.locations, buffers.begin(), [&](const Location& location) {
-        return const_cast<void*>(address(location));
-      });
-      for (const Launch& launch : step.launches)
-        step.kernel->launch(launch, buffers.data(), step.sizes.data());
+    for (std::size_t i = 0; i < bindings_.size(); ++i) {
+      std::ranges::transform(
+          plan_->steps[i].locations, buffers.begin(),
+          [&](const Location& location) { return const_cast<void*>(address(location)); });
+      for (const Launch& launch : bindings_[i].launches)
+        plan_->kernels[i]->launch(launch, buffers.data(), bindings_[i].sizes.data());
+      if (fault.operation != 0) throw_index_error(fault);
     }
   }
 
  private:
-  struct LoadedStep {
-    std::shared_ptr<const LoadedKernel> kernel;
-    std::vector<Location> locations;
+  struct Binding {
     std::vector<std::int64_t> sizes;
     std::vector<Launch> launches;
   };
 
-  Device device_;
-  std::vector<LoadedStep> steps_;
+  Binding bind(const Kernel& kernel, const SizeBindings& sizes) const {
+    Binding binding;
+    const auto count_of = [&](const Shape& shape) {
+      return static_cast<double>(element_count(shape).substitute(sizes).value());
+    };
+    const auto add_launch = [&](int phase, std::int64_t tasks, double work) {
+      if (tasks == 0) return;
+      const auto most = static_cast<double>(std::min<std::int64_t>(plan_->threads, tasks));
+      binding.launches.push_back(
+          {phase, tasks, static_cast<int>(std::clamp(work / work_per_thread, 1.0, most))});
+    };
+    if (const std::optional<Sort>& sort = kernel.sort) {
+      binding.sizes = values_of(substitute({sort->rows, sort->length, sort->count}, sizes));
+      add_launch(0, binding.sizes.back() == 0 ? 0 : binding.sizes.front(),
+                 count_of({sort->rows, sort->length}) * primitive(Op::argsort).cost);
+    }
+    for (const std::string& name : kernel.sizes) binding.sizes.push_back(sizes.at(name).value());
+    for (int i = 0; i < std::ssize(kernel.phases); ++i) {
+      const Phase& phase = kernel.phases[i];
+      double cost = 1;
+      for (const Instruction& instruction : phase.instructions)
+        cost += std::max(1, primitive(instruction.op).cost);
+      const double elements = count_of(phase.outer) / count_of({phase.workers()}) *
+                              count_of(phase.serial) * count_of(phase.inner);
+      add_launch(i, task_count(phase, values_of(substitute(phase.outer, sizes))), cost * elements);
+    }
+    return binding;
+  }
+
+  std::shared_ptr<const LoadedPlan> plan_;
+  std::vector<Binding> bindings_;
   std::vector<std::int64_t> slot_offsets_;
   std::int64_t arena_bytes_ = 0;
   std::size_t most_buffers_ = 0;
+  IndexFault* device_fault_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> load_plan(const Plan& plan, const SizeBindings& sizes, Device device,
-                                      const JitOptions& options) {
-  return std::make_unique<PlanExecutor>(plan, sizes, device, options);
+Binder load_plan(Plan plan, Device device, const JitOptions& options) {
+  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{
+      std::move(plan.steps), std::move(plan.slot_bytes), device, thread_count(options.threads)});
+  std::erase_if(loaded->steps, [](const Step& step) { return step.kernel.is_idle(); });
+  std::vector<const Kernel*> kernels;
+  kernels.reserve(loaded->steps.size());
+  for (const Step& step : loaded->steps) kernels.push_back(&step.kernel);
+  loaded->kernels = load_cached(kernels, backend_of(device), options);
+  return
+      [loaded](const SizeBindings& sizes) { return std::make_unique<PlanExecutor>(loaded, sizes); };
 }
 
 }  // namespace fusewright::detail

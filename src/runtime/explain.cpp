@@ -21,17 +21,27 @@ std::vector<std::string> strings_of(const Shape& shape) {
 /// The distinct elements of each buffer that a kernel touches.
 std::vector<std::int64_t> elements_touched(const Kernel& kernel) {
   std::vector<std::int64_t> counts(kernel.buffers.size());
+  const auto whole = [&](std::size_t buffer) {
+    return element_count(kernel.buffers[buffer].shape).example();
+  };
+  for (std::size_t buffer = 0; kernel.sort && buffer < counts.size(); ++buffer)
+    counts[buffer] = whole(buffer);
   for (const Phase& phase : kernel.phases) {
-    for_each_access(phase, [&](const Access& access) {
+    const auto add = [&](const Access& access, AxisMask axes) {
       Dim count = 1;
       for (int axis = 0; axis < phase.axis_count(); ++axis) {
-        if (access.strides[axis] != 0 || phase.extent(axis) == 0)
+        if (access.strides[axis] != 0 || (axes & bit(axis)) != 0 || phase.extent(axis) == 0)
           count = count * phase.extent(axis);
       }
       counts[access.buffer] =
-          std::min(counts[access.buffer] + count.example(),
-                   element_count(kernel.buffers[access.buffer].shape).example());
-    });
+          std::min(counts[access.buffer] + count.example(), whole(access.buffer));
+    };
+    for (const Instruction& instruction : phase.instructions) {
+      if (instruction.is_load()) add(instruction.access, instruction.axes);
+    }
+    for (const Block* block : phase.blocks()) {
+      for (const Store& store : block->stores) add(store.access, store.axes);
+    }
   }
   return counts;
 }
@@ -53,11 +63,16 @@ Explanation::Kernel describe(const Graph& graph, const Kernel& kernel) {
       result.bytes_read += bytes;
     if (buffer.role == Buffer::Role::output || buffer.role == Buffer::Role::scratch)
       result.bytes_written += bytes;
-    if (buffer.role != Buffer::Role::scratch)
+    if (buffer.role != Buffer::Role::scratch && buffer.role != Buffer::Role::fault)
       (buffer.role == Buffer::Role::output ? result.outputs : result.inputs).push_back(buffer.name);
   }
-  for (const Phase& phase : kernel.phases)
-    result.phases.push_back({strings_of(phase.outer), strings_of(phase.inner)});
+  if (kernel.sort)
+    result.phases.push_back({{kernel.sort->rows.str()}, {kernel.sort->length.str()}});
+  for (const Phase& phase : kernel.phases) {
+    Shape in_turn = phase.serial;
+    in_turn.insert(in_turn.end(), phase.inner.begin(), phase.inner.end());
+    result.phases.push_back({strings_of(phase.outer), strings_of(in_turn)});
+  }
   return result;
 }
 
@@ -65,17 +80,19 @@ Explanation::Kernel describe(const Graph& graph, const Kernel& kernel) {
 
 Explanation explain(const Inspection& inspection) {
   const DefaultFloatMode mode;
-  const Plan plan =
-      make_plan(Graph(inspection.trace), inspection.layouts,
-                backend_of(inspection.device).target(inspection.options), inspection.options.fuse);
+  const Plan plan = inspection.plan(backend_of(inspection.device).target(inspection.options));
   Explanation explanation;
   for (const Step& step : plan.steps)
     explanation.kernels.push_back(describe(plan.graph, step.kernel));
   explanation.not_fused = plan.refusals;
   for (const Dim& bytes : plan.slot_bytes)
     explanation.temporary_bytes += round_up(bytes.example(), arena_alignment);
-  for (const int input : backward_of(inspection.trace, inspection.argument_count).saved) {
-    const Node& node = plan.graph[input];
+  const SplitTrace halves =
+      split_for_backward(with_key_input(inspection.trace), inspection.argument_count);
+  const std::vector<Value>& given = halves.backward.inputs;
+  for (const Value& saved :
+       std::span(given).first(given.size() - inspection.trace.outputs.size())) {
+    const Node& node = Node::of(saved);
     if (!node.weak) explanation.saved.push_back({node.name(), example_bytes(node)});
   }
   return explanation;

@@ -32,8 +32,9 @@ std::string Explanation::str() const {
     text += fmt::format("  writes  {} ({} bytes)\n", listed(kernel.outputs), kernel.bytes_written);
     for (const Phase& phase : kernel.phases) {
       text += fmt::format("  phase   [{}] in parallel", fmt::join(phase.outer, ", "));
-      text += phase.inner.empty() ? "\n"
-                                  : fmt::format(", reducing [{}]\n", fmt::join(phase.inner, ", "));
+      text += phase.inner.empty()
+                  ? "\n"
+                  : fmt::format(", looping over [{}]\n", fmt::join(phase.inner, ", "));
     }
   }
   if (!not_fused.empty()) text += "\nnot fused:\n";

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "graph/fail.h"
+#include "runtime/random_state.h"
 
 namespace fusewright::detail {
 namespace {
@@ -49,6 +50,7 @@ GradcheckResult gradcheck(const std::function<std::vector<Value>(std::vector<Val
   point.reserve(arguments.size());
   for (const Tensor& argument : arguments)
     point.push_back(is_floating(argument.dtype()) ? argument.to(f64).contiguous() : argument);
+  const RepeatedRandomness same_draws;
   const auto function = jit(f);
   const auto [outputs, backward] = function.vjp(point);
   const std::vector<Tensor> cotangents = random_cotangents(outputs);

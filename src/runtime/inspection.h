@@ -5,6 +5,7 @@
 #include <fusewright/options.h>
 
 #include "fuser/plan.h"
+#include "graph/random_keys.h"
 
 namespace fusewright::detail {
 
@@ -16,6 +17,13 @@ struct Inspection {
   std::vector<Layout> layouts;
   JitOptions options;
   Device device = Device::cpu();
+
+  Plan plan(const Target& target) const {
+    const Graph graph(with_key_input(trace));
+    std::vector<Layout> all = layouts;
+    all.resize(graph.input_count());
+    return make_plan(graph, all, target, options.fuse);
+  }
 };
 
 Explanation explain(const Inspection& inspection);

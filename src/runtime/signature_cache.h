@@ -1,45 +1,56 @@
 #pragma once
 
+#include <fusewright/detail/compiled.h>
+
+#include <algorithm>
 #include <array>
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
 
-#include "runtime/specialisation.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail {
 
-/// Keeps one `Entry` for each kind of arguments that a function has been called with.
+/// Keeps one `Entry` for each of the kinds of arguments that a function has lately been called
+/// with.
 template <typename Entry>
 class SignatureCache {
  public:
-  /// Calls `make` if these arguments are of a new kind, on one thread at a time.
+  static constexpr std::size_t capacity = 256;
+
+  /// Calls `make` if these arguments are of a new kind. The values in `sizes` count among them.
   template <typename Make>
-  Entry& find(const Arguments& arguments, Make make) {
+  std::shared_ptr<const Entry> find(const Arguments& arguments, const SizeBindings& sizes,
+                                    Make make) {
     std::array<std::byte, 1024> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     Signature signature(&memory);
     signature.reserve(stack.size() / sizeof(std::int64_t) - 2);
     describe(arguments, signature);
+    for (const auto& [name, size] : sizes) signature.push_back(size.value());
 
-    Slot* slot = latest_.load(std::memory_order_acquire);
-    if (slot != nullptr && slot->first == signature) return *slot->second;
-    slot = lookup(signature);
-    if (slot == nullptr) {
-      const std::scoped_lock making(making_);
-      slot = lookup(signature);
-      if (slot == nullptr) slot = insert(signature, make());
+    std::unique_lock lock(mutex_);
+    auto found = slots_.find(signature);
+    if (found == slots_.end()) {
+      lock.unlock();
+      Slot slot{make()};
+      lock.lock();
+      if (slots_.size() >= capacity)
+        slots_.erase(std::ranges::min_element(slots_, {},
+                                              [](const auto& old) { return old.second.last_use; }));
+      found = slots_.emplace(signature, std::move(slot)).first;
     }
-    latest_.store(slot, std::memory_order_release);
-    return *slot->second;
+    found->second.last_use = ++uses_;
+    return found->second.entry;
   }
 
  private:
   using Signature = std::pmr::vector<std::int64_t>;
-  using Slot = std::pair<const Signature, std::unique_ptr<Entry>>;
+  struct Slot {
+    std::shared_ptr<const Entry> entry;
+    std::uint64_t last_use = 0;
+  };
 
   static void describe(const Arguments& arguments, Signature& signature) {
     signature.assign(arguments.lengths.begin(), arguments.lengths.end());
@@ -58,22 +69,9 @@ class SignatureCache {
     }
   }
 
-  Slot* lookup(const Signature& signature) {
-    const std::shared_lock lock(mutex_);
-    const auto found = entries_.find(signature);
-    return found == entries_.end() ? nullptr : &*found;
-  }
-
-  Slot* insert(const Signature& signature, std::unique_ptr<Entry> entry) {
-    const std::scoped_lock lock(mutex_);
-    return &*entries_.emplace(signature, std::move(entry)).first;
-  }
-
-  /// A repeated call finds its entry here, with no lock.
-  std::atomic<Slot*> latest_{nullptr};
-  std::shared_mutex mutex_;
-  std::mutex making_;
-  std::map<Signature, std::unique_ptr<Entry>> entries_;
+  std::mutex mutex_;
+  std::map<Signature, Slot> slots_;
+  std::uint64_t uses_ = 0;
 };
 
 }  // namespace fusewright::detail

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "support/engines.h"
 
 namespace fusewright::tests {
@@ -98,6 +100,20 @@ TEST_P(Gradient, OfLogSumExpIgnoresMinusInfinity) {
               is_near({0, 1}));
 }
 
+TEST_P(Gradient, OfReductionsAtTheirEdges) {
+  const auto gradient = [&](const std::string& name, const std::vector<double>& x) {
+    return evaluate("grad(" + name + "(x), x)", {{"x", tensor(x)}});
+  };
+  EXPECT_THAT(gradient("max", {5, 5, 1}), has_values({0.5, 0.5, 0}));
+  EXPECT_THAT(gradient("min", {5, 1, 1}), has_values({0, 0.5, 0.5}));
+  EXPECT_THAT(gradient("norm", {0, 0}), is_near({0, 0}));
+  EXPECT_THAT(gradient("std", {2, 2, 2}), is_near({0, 0, 0}));
+  EXPECT_THAT(gradient("prod", {2, 0, 3}), is_near({0, 6, 0}));
+  EXPECT_THAT(gradient("prod", {0, 0, 3}), is_near({0, 0, 0}));
+  EXPECT_THAT(gradient("cumprod", {2, 0, 3}), is_near({1, 8, 0}));
+  EXPECT_THAT(gradient("logsumexp", {-inf, 4}), is_near({0, 1}));
+}
+
 TEST_P(Gradient, SurvivesExtremeMagnitudes) {
   EXPECT_THAT(
       evaluate("y = stop_gradient(x); grad(atan2(x, y), x)", {{"x", tensor({1e-30, 1e30})}}),
@@ -121,17 +137,28 @@ TEST_P(Gradient, ReachesAnyOrder) {
 ON_EVERY_DEVICE(Gradients);
 
 TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
+  // The next test has these.
+  const std::set<std::string> takes_more_than_floats{"batch_norm",     "batch_norm_inference",
+                                                     "concat",         "concatenate",
+                                                     "dropout",        "embedding",
+                                                     "gather",         "nll_loss",
+                                                     "random_bits",    "random_key",
+                                                     "scatter",        "scatter_add",
+                                                     "stack",          "take",
+                                                     "take_along_axis"};
   int checked = 0;
   for (const Operation& operation : operations()) {
     const auto arity = std::ranges::count_if(operation.parameters, &Parameter::is_value);
     const auto is_required = [](const Parameter& parameter) {
       return !parameter.is_value && !parameter.default_value;
     };
-    if (operation.name == "stop_gradient" || operation.name.starts_with("bitwise") ||
-        operation.name == "invert" || std::ranges::any_of(operation.parameters, is_required))
+    if (takes_more_than_floats.contains(operation.name) || operation.name == "stop_gradient" ||
+        operation.name.starts_with("bitwise") || operation.name == "invert" ||
+        std::ranges::any_of(operation.parameters, is_required))
       continue;
     const bool positive = operation.name.starts_with("log") || operation.name.ends_with("sqrt") ||
-                          operation.name.starts_with("pow");
+                          operation.name.starts_with("pow") || operation.name == "kl_div" ||
+                          operation.name == "binary_cross_entropy";
     const double shift = operation.name.ends_with("cosh") ? 2 : 0;
     std::vector<Tensor> point;
     point.reserve(arity);
@@ -150,12 +177,45 @@ TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
   EXPECT_GT(checked, 90);
 }
 
-TEST_P(Gradients, OfViewsAndReductionsMatchFiniteDifferencesToSecondOrder) {
-  for (const std::string expression :
-       {"x[1:, ::-2] * x[:2, 1:4]", "x[..., None] * x[0]", "mean(x * x, 0)",
-        "x / sum(x * x, -1, keepdims=True)", "x[2:1]"}) {
+TEST_P(Gradients, OfViewsReductionsAndIndexingMatchFiniteDifferencesToSecondOrder) {
+  for (const std::string expression : {"x[1:, ::-2] * x[:2, 1:4]",
+                                       "x[..., None] * x[0]",
+                                       "mean(x * x, 0)",
+                                       "x / sum(x * x, -1, keepdims=True)",
+                                       "x[2:1]",
+                                       "transpose(x) * reshape(x, [5, 3])",
+                                       "flip(x) * x",
+                                       "concat([x, x * x, x[:1]])",
+                                       "stack([x, sin(x)], -1)",
+                                       "a, b = split(x, [2], 1); a * b[:, 1:]",
+                                       "pad(x, [[1, 0], [2, 2]], 'reflect')",
+                                       "pad(x, 1, constant_values=x[0, 0])",
+                                       "max(x, 0) * min(x)",
+                                       "prod(x, 1)",
+                                       "std(x, 0, ddof=1)",
+                                       "norm(x, 1, ord=3)",
+                                       "cumsum(x, 0, reverse=True)",
+                                       "cumprod(x, 1)",
+                                       "sort(x, 0)",
+                                       "topk(x, 2)[0]",
+                                       "take(x, arange(4) // 2, 1)",
+                                       "embedding(arange(7) % 3, x)",
+                                       "gather(x, argsort(x, 0) // 2)",
+                                       "scatter(x, argsort(x, 0) // 2, x * x)",
+                                       "scatter_add(x, argsort(x) // 2, x * x, 1)",
+                                       "dropout(x, 0.3)",
+                                       "softmax(x, 0)",
+                                       "layer_norm(x, x[0], x[1])",
+                                       "rms_norm(x, x[0])",
+                                       "batch_norm(x, x[0], x[1])",
+                                       "batch_norm_inference(x, x[0], exp(x[1]), x[2])",
+                                       "group_norm(x[:, :4], 2, x[0, 1:], eps=0.1)",
+                                       "cross_entropy(x, arange(3), label_smoothing=0.1)",
+                                       "nll_loss(x, arange(3), ignore_index=1)"}) {
     const NamedTensors inputs{{"x", random_tensor({3, 5}, f64)}};
-    for (const std::string& order : {expression, "grad(sin(" + expression + "), x)"}) {
+    const std::size_t last = expression.rfind(';') + 1;
+    for (const std::string& order : {expression, expression.substr(0, last) + "grad(sin(" +
+                                                     expression.substr(last) + "), x)"}) {
       const Program program = program_for(order, inputs);
       const GradcheckResult result =
           gradcheck([&](Value x) { return program({x}); }, {inputs.at("x")});

@@ -3,7 +3,11 @@
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
 #include <cmath>
+#include <numeric>
+#include <random>
 
+#include "graph/node.h"
+#include "runtime/tensor_data.h"
 #include "support/gpu.h"
 
 namespace fusewright::tests {
@@ -18,55 +22,46 @@ struct Vocabulary {
   std::vector<DType> dtypes;
 };
 
-const std::vector<std::string> layout_forms{"{0}[::-1]",    "{0}[..., ::2]", "{0}[..., 1:]",
-                                            "{0}[..., :1]", "{0}[None]",     "{0}[..., 0]",
-                                            "{0} + {1}",    "{0} * {1}",     "{0} - {1}"};
-const std::vector<std::string> exact_forms{"{0} / {1}",
-                                           "{0} // {1}",
-                                           "{0} % {1}",
-                                           "-{0}",
-                                           "abs({0})",
-                                           "sqrt({0})",
-                                           "floor({0})",
-                                           "round({0})",
-                                           "{0} * 0.3",
-                                           "{0} + 1",
-                                           "{0} > {1}",
-                                           "{0} == {1}",
-                                           "{0} & {1}",
-                                           "~{0}",
-                                           "where({0}, {1}, {2})",
-                                           "where({0} < 1, {1}, {2})",
-                                           "maximum({0}, {1})",
-                                           "clip({0}, {1}, {2})",
-                                           "relu({0})",
-                                           "cast({0}, f16)",
-                                           "cast({0}, bf16)",
-                                           "cast({0}, i32)",
-                                           "cast({0}, u8)",
-                                           "cast({0}, f64)",
-                                           "sum(cast({0}, i16), 0)",
-                                           "sum(cast({0}, i32), -1, keepdims=True)",
-                                           "any({0} > 1, -1)",
-                                           "sum({0} > 0)",
-                                           "unslice({0}, 0, 140, 1, 2)"};
+// clang-format off
+const std::vector<std::string> layout_forms{
+    "{0} + {1}", "{0} * {1}", "{0} - {1}", "{0} + {1}", "{0} * {1}", "{0}[::-1]", "{0}[..., ::2]",
+    "{0}[..., 1:]", "{0}[..., :1]", "{0}[None]", "{0}[..., 0]", "transpose({0})",
+    "swapaxes({0}, -1, -2)", "flatten({0})", "reshape({0}, [-1, 2])", "reshape({0}, [3, -1])",
+    "flip({0}, -1)", "pad({0}, [1, 2])", "pad({0}, 1, 'reflect')", "pad({0}, [2, 0], 'edge')",
+    "concat([{0}, {1}], -1)", "concat([{0}, {1}, {0}])", "stack([{0}, {1}], -1)",
+    "concat([{0}[..., 1:], {0}[..., :1]], -1)", "split({0}, 2, -1)[1]", "{0} + iota([3])[1]",
+    "take({0}, cast(keep, i32) - 1, 0)", "take({0}, cast(keep, i64) - 1, -1)",
+    "embedding(cast(keep, i8) - 1, {0})", "scatter({0}, argsort({0}) // 2, {1}, -1)",
+    "scatter_add({0}, argsort({0}, 0) // 3, {0}, 0)", "dropout({0}, 0.5, key=3)"};
+const std::vector<std::string> exact_forms{
+    "{0} / {1}", "{0} // {1}", "{0} % {1}", "-{0}", "abs({0})", "sqrt({0})", "floor({0})",
+    "round({0})", "{0} * 0.3", "{0} + 1", "{0} > {1}", "{0} == {1}", "{0} & {1}", "~{0}",
+    "where({0}, {1}, {2})", "where({0} < 1, {1}, {2})", "maximum({0}, {1})", "clip({0}, {1}, {2})",
+    "relu({0})", "cast({0}, f16)", "cast({0}, bf16)", "cast({0}, i32)", "cast({0}, u8)",
+    "cast({0}, f64)", "sum(cast({0}, i16), 0)", "sum(cast({0}, i32), -1, keepdims=True)",
+    "sum(cast({0}, i8), (0, -1), keepdims=True)", "any({0} > 1, -1)", "all({0}, 0)", "sum({0} > 0)",
+    "unslice({0}, 0, 140, 1, 2)", "prod(cast({0}, i8) | 1, -1)", "argmax({0}, -1)", "argmin({0})",
+    // Adding zero hides which of two zeros a maximum chose.
+    "max({0}, -1, keepdims=True) + 0", "min({0}, -2, keepdims=True) + 0", "max({0}) + 0",
+    "{0} - (max({0}, -1, keepdims=True) + 0)", "cumsum(cast({0}, i32), -1)",
+    "cumsum(cast({0}, i8), 0, reverse=True)", "cumprod(cast({0}, i16) | 1)", "sort({0})",
+    "argsort({0}, 0, descending=True)", "topk({0}, 2)[1]", "take_along_axis({0}, argsort({1}))",
+    "one_hot(cast({0} > 0, i32), 3)", "{0} + rand([1], key=5)"};
 const std::vector<std::string> inexact_forms{
     "exp({0})",        "log({0})", "pow({0}, {1})", "pow({0}, 1.5)", "tanh({0})",      "erf({0})",
     "sin({0} * 9999)", "cos({0})", "sigmoid({0})",  "gelu({0})",     "atan2({0}, {1})"};
-const std::vector<std::string> smooth_forms{"sin({0})",
-                                            "tanh({0})",
-                                            "erf({0})",
-                                            "sigmoid({0})",
-                                            "gelu({0})",
-                                            "softplus({0})",
-                                            "{0} / (1 + {1} * {1})",
-                                            "pow(2 + cos({0}), tanh({1}))",
-                                            "log(2 + sin({0}))",
-                                            "mean({0})",
-                                            "mean({0}, 0)",
-                                            "mean({0}, -1, keepdims=True)",
-                                            "where(keep, {0}, {1})",
-                                            "where(keep, sqrt(keep * (1 + {0} * {0})), {1})"};
+const std::vector<std::string> smooth_forms{
+    "sin({0})", "tanh({0})", "erf({0})", "sigmoid({0})", "gelu({0})", "softplus({0})",
+    "{0} / (1 + {1} * {1})", "pow(2 + cos({0}), tanh({1}))", "log(2 + sin({0}))", "mean({0})",
+    "mean({0}, 0)", "mean({0}, -1, keepdims=True)", "where(keep, {0}, {1})",
+    "where(keep, sqrt(keep * (1 + {0} * {0})), {1})", "prod(cos({0}), -1)", "logsumexp({0}, 0)",
+    "var({0}, -1, keepdims=True)", "std({0} + 9 * rand([17], f64, key=1), -1)",
+    "norm(2 + sin({0}), 0)", "cumsum({0}, -1)", "cumprod(cos({0}), 0)",
+    "linear_recurrence(cos({0}), {1})", "softmax({0})", "log_softmax({0}, 0)",
+    "layer_norm({0}, eps=0.1)", "layer_norm({0}, {1}, {1}, eps=0.1)", "rms_norm({0}, eps=0.1)",
+    "batch_norm({0}, eps=0.1)", "group_norm({0}, 1, eps=0.1)", "mse_loss({0}, {1})",
+    "cross_entropy({0}, softmax({0} * 2))", "grad(sin({0}), v0)", "grad({0} * {1}, v1)"};
+// clang-format on
 
 std::vector<std::string> joined(std::initializer_list<std::vector<std::string>> lists) {
   std::vector<std::string> all;
@@ -74,27 +69,86 @@ std::vector<std::string> joined(std::initializer_list<std::vector<std::string>> 
   return all;
 }
 
+/// Row-major, or else with its axes in another order, reversed, with gaps, or repeating.
+Tensor laid_out(const Sizes& shape, DType dtype, unsigned seed, std::vector<Tensor>& storage) {
+  std::mt19937 random(seed);
+  if (random() % 2 == 0) return random_tensor(shape, dtype, -3, 3, seed);
+  std::vector<std::size_t> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, random);
+  Sizes strides(shape.size());
+  std::int64_t offset = static_cast<std::int64_t>(random() % 2);
+  std::int64_t reach = 1;
+  for (const std::size_t axis : order) {
+    const std::int64_t step = std::array{1, 1, 1, 1, -1, 2, 0}[random() % 7];
+    strides[axis] = reach * step;
+    if (step < 0) offset += reach * std::max<std::int64_t>(shape[axis] - 1, 0);
+    reach *= std::max<std::int64_t>(1, shape[axis] * std::abs(step));
+  }
+  return view(storage.emplace_back(random_tensor({reach + 1}, dtype, -3, 3, seed)), offset, shape,
+              strides);
+}
+
+/// A graph whose inputs have some of three axes. The middle one may vary.
 struct Case {
-  Program program;
-  std::vector<Tensor> inputs;
+  struct Input {
+    DType dtype;
+    /// Positions in `full`, or -1 for an axis of size 1.
+    std::vector<int> axes;
+    unsigned seed;
+  };
+
+  Sizes full;
+  std::vector<Input> declared = {};
+  std::string statements = {};
+  std::string outputs = "output v0";
+  std::vector<Tensor> storage = {};
+
+  std::vector<Tensor> inputs() {
+    std::vector<Tensor> tensors;
+    for (const auto& [dtype, axes, seed] : declared) {
+      Sizes shape;
+      for (const int axis : axes) shape.push_back(axis < 0 ? 1 : full[axis]);
+      tensors.push_back(laid_out(shape, dtype, seed, storage));
+    }
+    return tensors;
+  }
+
+  template <typename Array>
+  static std::string declarations(const std::vector<Array>& arrays) {
+    std::string text;
+    for (int i = 0; i < std::ssize(arrays); ++i)
+      text += fmt::format("input {}: {}\n", i == 0 ? "keep" : fmt::format("v{}", i - 1),
+                          detail::type_of(arrays[i]));
+    return text;
+  }
+
+  template <typename Array>
+  Program program(const std::vector<Array>& arrays) const {
+    return parse_graph(declarations(arrays) + statements + outputs);
+  }
 };
 
-Case generate(const Vocabulary& vocabulary, const Sizes& lengths) {
-  const Sizes full{*rc::gen::element(1, 2, 3), *rc::gen::elementOf(lengths),
-                   *rc::gen::elementOf(lengths)};
-  const std::vector<Sizes> shapes{
-      full, full, {full[1], full[2]}, {full[2]}, {full[1], 1}, {full[0], 1, full[2]}, {}};
-  std::vector<Tensor> inputs{random_tensor({full[2]}, bool_)};
-  std::string text = fmt::format("input keep: bool[{}]\n", full[2]);
-  int count = 0;
-  for (; count < 3; ++count) {
-    const Sizes shape = *rc::gen::elementOf(shapes);
-    inputs.push_back(
-        random_tensor(shape, *rc::gen::elementOf(vocabulary.dtypes), -3, 3, count + 1));
-    text += fmt::format("input v{}: {}[{}]\n", count, name_of(inputs.back().dtype()),
-                        fmt::join(shape, ", "));
+bool is_valid_and_small(const std::string& text) {
+  try {
+    return detail::element_count(parse_graph(text).outputs().front().shape).value() <= 30'000;
+  } catch (const Error&) {
+    return false;
   }
-  std::string outputs = "output v0";
+}
+
+Case generate(const Vocabulary& vocabulary, const Sizes& lengths) {
+  Case graph{
+      {*rc::gen::element(1, 2, 3), *rc::gen::elementOf(lengths), *rc::gen::elementOf(lengths)}};
+  const std::vector<std::vector<int>> shapes{{0, 1, 2}, {0, 1, 2}, {1, 2},     {1, 2},
+                                             {2},       {1, -1},   {0, -1, 2}, {}};
+  const auto seed = rc::gen::resize(100, rc::gen::inRange(0U, 1000U));
+  graph.declared.push_back({bool_, {2}, *seed});
+  int count = 0;
+  for (; count < 3; ++count)
+    graph.declared.push_back(
+        {*rc::gen::elementOf(vocabulary.dtypes), *rc::gen::elementOf(shapes), *seed});
+  const std::string head = Case::declarations(graph.inputs());
   for (const Step& step :
        *rc::gen::container<std::vector<Step>>(rc::gen::resize(100, rc::gen::arbitrary<Step>()))) {
     // Favouring recent values makes deep graphs.
@@ -105,14 +159,18 @@ Case generate(const Vocabulary& vocabulary, const Sizes& lengths) {
     const std::string line = fmt::format(
         "v{} = {}\n", count,
         fmt::format(fmt::runtime(form), earlier(step[1]), earlier(step[2]), earlier(step[3])));
-    if (error_of([&] { parse_graph(text + line + outputs); }).starts_with("<graph>")) continue;
-    text += line;
-    if (step[3] % 3 == 0) outputs += fmt::format(", v{}", count);
+    if (!is_valid_and_small(fmt::format("{}{}{}output v{}", head, graph.statements, line, count)))
+      continue;
+    graph.statements += line;
+    if (step[3] % 3 == 0) graph.outputs += fmt::format(", v{}", count);
     ++count;
   }
-  text += fmt::format("last = v{}\n{}, last\n", count - 1, outputs);
-  RC_LOG() << text;
-  return {parse_graph(text), inputs};
+  graph.statements += fmt::format("last = v{}\n", count - 1);
+  graph.outputs += ", last\n";
+  RC_LOG() << head << graph.statements << graph.outputs;
+  for (const Tensor& input : graph.inputs())
+    RC_LOG() << fmt::format("# strides [{}]\n", fmt::join(input.strides(), ", "));
+  return graph;
 }
 
 void require(const Tensor& actual, const ::testing::Matcher<Tensor>& matcher) {
@@ -120,56 +178,89 @@ void require(const Tensor& actual, const ::testing::Matcher<Tensor>& matcher) {
   if (!matcher.MatchAndExplain(actual, &why)) RC_FAIL("an output " + why.str());
 }
 
-void require_identical(const Case& random, const JitOptions& first, const JitOptions& second) {
-  const std::vector<Tensor> a = random.program.with_options(first).run(random.inputs);
-  const std::vector<Tensor> b = random.program.with_options(second).run(random.inputs);
-  for (std::size_t i = 0; i < a.size(); ++i) require(a[i], is_identical_to(b[i]));
+void require_identical(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+  for (std::size_t i = 0; i < actual.size(); ++i) require(actual[i], is_identical_to(expected[i]));
 }
 
-const Sizes any_lengths{0, 1, 2, 3, 5, 16, 17, 40, 64, 67};
+const Sizes any_lengths{0, 1, 2, 3, 4, 10, 16, 17, 40, 64, 67, 300};
+const Vocabulary exact{joined({layout_forms, exact_forms}), all_dtypes};
 
 JitOptions any_width() { return (*rc::gen::elementOf(vector_widths())).options; }
 
 void exact_graphs_agree_bit_for_bit() {
-  const Case random = generate({joined({layout_forms, exact_forms}), all_dtypes}, any_lengths);
-  require_identical(random, any_width(), {.reference = true});
-  require_identical(random, {.fuse = false}, {.reference = true});
-  const std::string text = random.program.dump(Emit::graph);
+  Case random = generate(exact, any_lengths);
+  const std::vector<Tensor> inputs = random.inputs();
+  const Program program = random.program(inputs);
+  const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
+  require_identical(program.with_options(any_width()).run(inputs), expected);
+  require_identical(program.with_options({.fuse = false}).run(inputs), expected);
+  const std::string text = program.dump(Emit::graph);
   RC_ASSERT(parse_graph(text).dump(Emit::graph) == text);
 }
 
 void fusion_changes_no_bits() {
-  const Case random = generate({joined({layout_forms, exact_forms, inexact_forms, inexact_forms}),
-                                {f32, f32, f32, f64, bf16, f16}},
-                               any_lengths);
+  Case random = generate({joined({layout_forms, exact_forms, inexact_forms, inexact_forms}),
+                          {f32, f32, f32, f64, bf16, f16}},
+                         any_lengths);
+  const std::vector<Tensor> inputs = random.inputs();
+  const Program program = random.program(inputs);
   const JitOptions fused = any_width();
-  require_identical(random, fused, {.fuse = false, .cpu = fused.cpu});
+  require_identical(program.with_options(fused).run(inputs),
+                    program.with_options({.fuse = false, .cpu = fused.cpu}).run(inputs));
+}
+
+void one_function_serves_every_size() {
+  Case random = generate(exact, any_lengths);
+  const auto function =
+      jit([&](const std::vector<Value>& inputs) { return random.program(inputs)(inputs); },
+          any_width());
+  for (int call = 0; call < 5; ++call) {
+    const std::vector<Tensor> inputs = random.inputs();
+    std::vector<Tensor> expected;
+    // A graph that fits one size need not fit another.
+    error_of(
+        [&] { expected = random.program(inputs).with_options({.reference = true}).run(inputs); });
+    RC_LOG() << "# at size " << random.full[1] << "\n";
+    if (expected.empty()) {
+      RC_ASSERT_THROWS_AS(function(inputs), Error);
+    } else {
+      require_identical(function(inputs), expected);
+    }
+    random.full[1] = *rc::gen::resize(100, rc::gen::inRange(0, 40));
+  }
 }
 
 void smooth_graphs_and_their_gradients_agree() {
-  const Case random = generate({joined({layout_forms, smooth_forms}), {f64}}, {1, 2, 3, 5, 17});
-  const std::vector<Tensor> expected =
-      random.program.with_options({.reference = true}).run(random.inputs);
+  // Sorting has no derivative where it meets a tie, and views make many.
+  Vocabulary smooth{joined({layout_forms, smooth_forms}), {f64}};
+  std::erase_if(smooth.forms,
+                [](const std::string& form) { return form.find("argsort") != std::string::npos; });
+  smooth.forms.insert(smooth.forms.end(), {"scatter({0}, cast(keep, i32) - 1, {1}, -1)",
+                                           "scatter_add({0}, cast({0} > 1e9, i32), {0})"});
+  Case random = generate(smooth, {1, 2, 3, 5, 17, 70});
+  const std::vector<Tensor> inputs = random.inputs();
+  const Program program = random.program(inputs);
+  const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
+  // The mean of an empty slice is NaN, and large values drown finite differences.
+  for (const Tensor& output : expected) {
+    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
+                               [](double value) { return std::abs(value) < 1e3; }));
+  }
   for (const bool fuse : {true, false}) {
-    const std::vector<Tensor> actual =
-        random.program.with_options({.fuse = fuse}).run(random.inputs);
+    const std::vector<Tensor> actual = program.with_options({.fuse = fuse}).run(inputs);
     for (std::size_t i = 0; i < actual.size(); ++i)
       require(actual[i], is_near(expected[i], 1e-9, 1e-9));
   }
-  // The mean of an empty slice is NaN, which has no finite differences.
-  for (const Tensor& output : expected) {
-    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
-                               [](double value) { return std::isfinite(value); }));
-  }
   const GradcheckResult result =
-      gradcheck([&](const std::vector<Value>& inputs) { return random.program(inputs); },
-                random.inputs, {.max_elements = 12});
+      gradcheck([&](const std::vector<Value>& values) { return program(values); }, inputs,
+                {.max_elements = 12});
   if (!result) RC_FAIL(result.message);
 }
 
 void check(void (*property)(), int graphs, std::uint64_t seed) {
   rc::detail::TestParams parameters;
-  parameters.seed = seed;
+  const char* other_seed = std::getenv("FUSEWRIGHT_TEST_SEED");
+  parameters.seed = other_seed == nullptr ? seed : std::stoull(other_seed);
   parameters.maxSuccess = graphs;
   parameters.maxSize = 40;
   rc::detail::TestListenerAdapter quiet;
@@ -190,7 +281,13 @@ TEST(RandomGraphs, MatchTheReferenceAndFiniteDifferences) {
   check(smooth_graphs_and_their_gradients_agree, 100, 3);
 }
 
+TEST(RandomGraphs, StayRightWhenASizeVaries) { check(one_function_serves_every_size, 100, 10); }
+
 using CudaRandomGraphs = GpuTest;
+
+TEST_F(CudaRandomGraphs, StayRightWhenASizeVaries) {
+  check(one_function_serves_every_size, 25, 11);
+}
 
 TEST_F(CudaRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
   check(exact_graphs_agree_bit_for_bit, 60, 7);
@@ -204,6 +301,10 @@ TEST_F(CudaRandomGraphs, MatchTheReferenceAndFiniteDifferences) {
 
 TEST(LongRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
   check(exact_graphs_agree_bit_for_bit, 2000, 4);
+}
+
+TEST(LongRandomGraphs, StayRightWhenASizeVaries) {
+  check(one_function_serves_every_size, 1000, 12);
 }
 
 TEST(LongRandomGraphs, HaveTheSameBitsFusedAndUnfused) { check(fusion_changes_no_bits, 1500, 5); }

@@ -106,7 +106,9 @@ TEST(Operations, AreAllDeclaredAndDocumented) {
                               contents_of(SOURCE_FOLDER "/include/fusewright/autodiff.h");
   const std::string manual = contents_of(SOURCE_FOLDER "/docs/operations.md");
   for (const Operation& operation : operations()) {
-    EXPECT_NE(headers.find("Value " + operation.name + "("), std::string::npos) << operation.name;
+    EXPECT_NE(headers.find((operation.returns_list ? "> " : "Value ") + operation.name + "("),
+              std::string::npos)
+        << operation.name;
     EXPECT_TRUE(manual.find("`" + operation.name + "`") != std::string::npos ||
                 manual.find("`" + operation.name + "(") != std::string::npos)
         << operation.name;

@@ -156,29 +156,6 @@ TEST(Allocator, ReusesFreedBlocksWithinABound) {
   EXPECT_EQ(statistics().cached_bytes, 0);
 }
 
-ON_ENGINES(NamedSizes, code_generators());
-
-TEST_P(NamedSizes, OneCompiledPlanServesEverySize) {
-  const auto f = [](Value x) {
-    return x * x - sum(x, 0) + sum(x) + sum(x, 1, keepdims) * Value(x.shape()[0]);
-  };
-  const Value input = detail::make_input("x", i32, {"N", "M"});
-  const detail::Graph graph({{input}, {f(input)}, {"y"}});
-  const detail::Plan plan =
-      make_plan(graph, detail::row_major_layouts({input}),
-                detail::backend_of(test_device).target(GetParam().options), true);
-  load_plan(plan, {{"N", 1}, {"M", 1}}, test_device, GetParam().options);
-  const std::int64_t compiled = statistics().kernels_compiled;
-  for (const Sizes& shape : std::vector<Sizes>{{0, 5}, {1, 1}, {3, 67}, {500, 130}}) {
-    const Tensor x = random_tensor(shape, i32, -9, 9);
-    const Tensor y = Tensor::empty(shape, i64, test_device);
-    load_plan(plan, {{"N", shape[0]}, {"M", shape[1]}}, test_device, GetParam().options)
-        ->run(std::array{detail::Argument(x)}, std::array{y});
-    EXPECT_THAT(y, is_identical_to(fusewright::jit(f, {.reference = true})(x)));
-  }
-  EXPECT_EQ(statistics().kernels_compiled, compiled);
-}
-
 TEST(HugeTensors, ASumCountsPast2To31) {
   const std::int8_t one = 1;
   constexpr std::int64_t length = (std::int64_t{1} << 31) + 5;

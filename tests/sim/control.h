@@ -21,6 +21,8 @@ struct Counters {
   std::int64_t requests = 0;
   /// The 32-byte sectors that those requests touched.
   std::int64_t sectors = 0;
+  /// The bytes of those sectors that some lane of the request wanted.
+  std::int64_t used_bytes = 0;
   /// The extra turns that requests to shared memory needed.
   std::int64_t bank_conflicts = 0;
 };

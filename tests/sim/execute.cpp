@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <set>
 #include <span>
@@ -48,6 +49,8 @@ struct Access {
   std::uint32_t visit;
   /// A sector of global memory, or a word of shared memory.
   std::uint64_t unit;
+  /// The bytes of the sector, one in each bit.
+  std::uint32_t bytes = 0;
 
   friend auto operator<=>(const Access&, const Access&) = default;
 };
@@ -194,6 +197,8 @@ class Grid {
       case Opcode::ld:
       case Opcode::st:
         return transfer(thread, instruction);
+      case Opcode::atom:
+        return compare_and_swap(thread, instruction);
       case Opcode::trap:
         throw Fault("the kernel trapped");
       default:
@@ -261,6 +266,21 @@ class Grid {
     }
   }
 
+  /// Atomic accesses do not race with each other, so they are not logged.
+  void compare_and_swap(Thread& thread, const Instruction& instruction) {
+    const std::uint64_t address = thread.read(instruction.sources[0]);
+    const std::uint32_t size = instruction.type.bits / 8;
+    if (address % size != 0) throw Fault("{} bytes at {:#x} are misaligned", size, address);
+    Allocation& allocation = memory_.require(address, size);
+    std::uint8_t* bytes = &allocation.bytes[address - allocation.address];
+    std::uint64_t old = 0;
+    std::memcpy(&old, bytes, size);
+    const std::uint64_t replacement = thread.read(instruction.sources[2]);
+    if (old == extend(thread.read(instruction.sources[1]), instruction.type))
+      std::memcpy(bytes, &replacement, size);
+    thread.registers[instruction.results[0].reg] = old;
+  }
+
   std::uint8_t* locate(Thread& thread, const Instruction& instruction, std::uint64_t address,
                        std::uint32_t size) {
     if (address % size != 0) throw Fault("{} bytes at {:#x} are misaligned", size, address);
@@ -291,6 +311,7 @@ class Grid {
         shared_accesses_.push_back(access);
       return bytes;
     }
+    access.bytes = ((1U << size) - 1) << (address % sector_bytes);
     global_accesses_.push_back(access);
     counters_.bytes += size;
     if (size == 16) counters_.wide_bytes += size;
@@ -356,9 +377,12 @@ class Grid {
   }
 
   void count_requests() {
-    for_each_request(global_accesses_, [&](std::span<const Access> sectors) {
+    for_each_request(global_accesses_, [&](std::span<const Access> parts) {
       ++counters_.requests;
-      counters_.sectors += std::ssize(sectors);
+      std::map<std::uint64_t, std::uint32_t> used;
+      for (const Access& part : parts) used[part.unit] |= part.bytes;
+      counters_.sectors += std::ssize(used);
+      for (const auto& [sector, bytes] : used) counters_.used_bytes += std::popcount(bytes);
     });
     for_each_request(shared_accesses_, [&](std::span<const Access> words) {
       std::array<std::int64_t, warp_size> per_bank{};

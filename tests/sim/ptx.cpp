@@ -15,14 +15,15 @@ namespace {
 
 // In the order of their enums.
 constexpr std::string_view opcode_names =
-    "abs add addc and bar bfe bfi bra call clz copysign cvt cvta div ex2 fma ld lg2 mad madc max "
+    "abs add addc and atom bar bfe bfi bra call clz copysign cvt cvta div ex2 fma ld lg2 mad madc "
+    "max "
     "min "
     "mov mul neg not or prmt rcp rem ret rsqrt selp setp shf shfl shl shr sqrt st sub subc trap "
     "xor";
 constexpr std::string_view modifier_names =
     "rn rz rm rp rni rzi rmi rpi ftz sat approx full lo hi wide cc l r wrap "
     "eq ne lt le gt ge equ neu ltu leu gtu geu num nan "
-    "global shared local param nc to v2 v4 uni sync bfly volatile";
+    "global shared local param nc to v2 v4 uni sync bfly volatile cas";
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;

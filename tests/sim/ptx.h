@@ -12,14 +12,14 @@ namespace simulator {
 
 // clang-format off
 enum class Opcode : std::uint8_t {
-  abs, add, addc, and_, bar, bfe, bfi, bra, call, clz, copysign, cvt, cvta, div, ex2, fma, ld, lg2, mad, madc, max, min,
+  abs, add, addc, and_, atom, bar, bfe, bfi, bra, call, clz, copysign, cvt, cvta, div, ex2, fma, ld, lg2, mad, madc, max, min,
   mov, mul, neg, not_, or_, prmt, rcp, rem, ret, rsqrt, selp, setp, shf, shfl, shl, shr, sqrt, st, sub, subc, trap, xor_,
 };
 
 enum class Modifier : std::uint8_t {
   rn, rz, rm, rp, rni, rzi, rmi, rpi, ftz, sat, approx, full, lo, hi, wide, cc, l, r, wrap,
   eq, ne, lt, le, gt, ge, equ, neu, ltu, leu, gtu, geu, num, nan,
-  global, shared, local, param, nc, to, v2, v4, uni, sync, bfly, volatile_,
+  global, shared, local, param, nc, to, v2, v4, uni, sync, bfly, volatile_, cas,
 };
 // clang-format on
 

@@ -66,6 +66,7 @@ class Compiled {
   Flat<Value> inline_call(Flat<Value> arguments) const;
   void call_into(std::span<const Tensor> outputs, const Arguments& arguments) const;
   std::pair<Flat<Tensor>, FlatBackward> vjp(const Arguments& arguments) const;
+  void compile(const std::vector<ArgumentSpec>& specs, const Lengths& lengths, Device device) const;
   Explanation explain(const Arguments& arguments) const;
   std::string dump(const DumpOptions& what, const Arguments& arguments) const;
 

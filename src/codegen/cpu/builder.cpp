@@ -1,10 +1,9 @@
 #include "codegen/cpu/builder.h"
 
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/MDBuilder.h>
-#include <llvm/IR/Module.h>
 
+#include "codegen/cpu/builder_state.h"
 #include "graph/fail.h"
 #include "graph/scalar.h"
 
@@ -67,54 +66,6 @@ llvm::Intrinsic::ID intrinsic(Op op) {
 }
 
 }  // namespace
-
-struct Builder::State {
-  llvm::Module& module;
-  int lanes;
-  llvm::IRBuilder<> ir{module.getContext()};
-  llvm::Function* function = nullptr;
-
-  llvm::Type* element(DType dtype) {
-    if (dtype == f32) return ir.getFloatTy();
-    if (dtype == f64) return ir.getDoubleTy();
-    return ir.getIntNTy(dtype == bool_ ? 1 : 8 * size_of(dtype));
-  }
-  llvm::Type* vector(llvm::Type* type) const { return llvm::FixedVectorType::get(type, lanes); }
-  llvm::Type* retyped(llvm::Value* model, DType dtype) {
-    return model->getType()->getWithNewType(element(dtype));
-  }
-  llvm::BasicBlock* block(const char* name) {
-    return llvm::BasicBlock::Create(ir.getContext(), name, function);
-  }
-
-  llvm::Value* lane_numbers(llvm::Type* type) const {
-    llvm::SmallVector<llvm::Constant*> numbers;
-    for (int lane = 0; lane < lanes; ++lane) numbers.push_back(llvm::ConstantInt::get(type, lane));
-    return llvm::ConstantVector::get(numbers);
-  }
-
-  llvm::Value* stack_slot(llvm::Type* type) const {
-    llvm::BasicBlock& entry = function->getEntryBlock();
-    return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
-  }
-
-  /// The address of the first lane of a part, or a vector of every lane's if they are not adjacent.
-  llvm::Value* address(const Place& place, llvm::Type* type, int part) {
-    llvm::Value* first = ir.CreateGEP(type, place.base, place.offset[0]);
-    if (part > 0)
-      first = ir.CreateGEP(type, first,
-                           ir.CreateMul(place.stride[0], ir.getInt64(std::int64_t{part} * lanes)));
-    if (has_stride(place, 0) || has_stride(place, 1)) return first;
-    return ir.CreateGEP(
-        type, first,
-        ir.CreateMul(lane_numbers(ir.getInt64Ty()), ir.CreateVectorSplat(lanes, place.stride[0])));
-  }
-
-  static bool has_stride(const Place& place, std::int64_t stride) {
-    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(place.stride[0]);
-    return known != nullptr && known->getSExtValue() == stride;
-  }
-};
 
 Builder::Builder(llvm::Module& module, const Cpu& cpu)
     : cpu_(cpu), state_(new State{module, lanes()}) {}
@@ -179,9 +130,19 @@ Vec Builder::splat(const Vec& scalar) {
   return {this, scalar.dtype, 1, {state_->ir.CreateVectorSplat(lanes(), scalar[0])}};
 }
 
+Vec Builder::first_lane(const Vec& x) {
+  return {this, x.dtype, 1, {state_->ir.CreateExtractElement(x[0], std::uint64_t{0})}};
+}
+
+Vec Builder::lane_numbers(DType dtype) {
+  llvm::SmallVector<llvm::Constant*> numbers;
+  for (int lane = 0; lane < lanes(); ++lane)
+    numbers.push_back(llvm::ConstantInt::get(state_->element(dtype), lane));
+  return {this, dtype, 1, {llvm::ConstantVector::get(numbers)}};
+}
+
 Vec Builder::first_lanes(const Vec& count) {
-  const Vec numbers{this, i32, 1, {state_->lane_numbers(state_->ir.getInt32Ty())}};
-  return numbers < splat(convert(count, i32));
+  return lane_numbers(i32) < splat(convert(count, i32));
 }
 
 Vec Builder::binary(Op op, const Vec& a, const Vec& b) {
@@ -253,16 +214,11 @@ Vec Builder::scale(const Vec& x, const Vec& n) {
   });
 }
 
-Vec Builder::across_lanes(Op op, const Vec& x) {
-  Vec total = x.part(0);
-  for (int part = 1; part < x.count; ++part) total = binary(op, total, x.part(part));
-  for (int distance = lanes() / 2; distance > 0; distance /= 2) {
-    std::vector<int> partner(lanes());
-    for (int lane = 0; lane < lanes(); ++lane) partner[lane] = lane ^ distance;
-    total =
-        binary(op, total, {this, x.dtype, 1, {state_->ir.CreateShuffleVector(total[0], partner)}});
-  }
-  return total;
+Vec Builder::shuffle(const Vec& a, const Vec& b, const std::function<int(int)>& source) {
+  std::vector<int> sources(lanes());
+  for (int lane = 0; lane < lanes(); ++lane) sources[lane] = source(lane);
+  return each_part(a.dtype, {&a, &b},
+                   [&](int i) { return state_->ir.CreateShuffleVector(a[i], b[i], sources); });
 }
 
 Vec Builder::any(const Vec& mask) {
@@ -270,78 +226,6 @@ Vec Builder::any(const Vec& mask) {
   for (int part = 1; part < mask.count; ++part) all_parts = all_parts | mask.part(part);
   return {this, bool_, 1, {state_->ir.CreateOrReduce(all_parts[0])}};
 }
-
-Vec Builder::load(const Place& place, int parts) {
-  auto& ir = state_->ir;
-  const DType stored = place.dtype == bool_ ? u8 : place.dtype;
-  llvm::Type* element = state_->element(stored);
-  llvm::Type* type = state_->vector(element);
-  // Borrowed memory may have any alignment.
-  const llvm::Align align(1);
-  const bool uniform = State::has_stride(place, 0);
-  Vec result{this, stored, uniform ? 1 : parts};
-  llvm::Value* mask = place.mask ? (*place.mask)[0] : nullptr;
-  llvm::Value* zero = llvm::Constant::getNullValue(type);
-  for (int part = 0; part < result.count; ++part) {
-    llvm::Value* address = state_->address(place, element, part);
-    llvm::Value*& loaded = result.parts[part];
-    if (uniform) {
-      loaded = ir.CreateVectorSplat(lanes(), ir.CreateAlignedLoad(element, address, align));
-    } else if (!State::has_stride(place, 1)) {
-      loaded = ir.CreateMaskedGather(type, address, align, mask, zero);
-    } else if (mask != nullptr) {
-      loaded = ir.CreateMaskedLoad(type, address, align, mask, zero);
-    } else {
-      loaded = ir.CreateAlignedLoad(type, address, align);
-    }
-  }
-  return place.dtype == bool_ ? result != 0 : result;
-}
-
-void Builder::store(const Place& place, const Vec& value, int parts, bool streamed) {
-  auto& ir = state_->ir;
-  const Vec stored = place.dtype == bool_ ? convert(value, u8) : value;
-  llvm::Type* element = state_->element(stored.dtype);
-  const llvm::Align align(1);
-  llvm::Value* mask = place.mask ? (*place.mask)[0] : nullptr;
-  if (State::has_stride(place, 0)) {
-    ir.CreateAlignedStore(ir.CreateExtractElement(stored[0], std::uint64_t{0}),
-                          state_->address(place, element, 0), align);
-    return;
-  }
-  const auto store_cached = [&] {
-    for (int part = 0; part < parts; ++part) {
-      llvm::Value* address = state_->address(place, element, part);
-      if (!State::has_stride(place, 1)) {
-        ir.CreateMaskedScatter(stored[part], address, align, mask);
-      } else if (mask != nullptr) {
-        ir.CreateMaskedStore(stored[part], address, align, mask);
-      } else {
-        ir.CreateAlignedStore(stored[part], address, align);
-      }
-    }
-  };
-  // Streaming pays only for whole cache lines.
-  constexpr std::int64_t cache_line = 64;
-  const std::int64_t part_bytes = lanes() * size_of(stored.dtype);
-  if (!streamed || mask != nullptr || !State::has_stride(place, 1) ||
-      part_bytes * parts < cache_line)
-    return store_cached();
-  const auto store_streamed = [&] {
-    llvm::MDNode* hint =
-        llvm::MDNode::get(ir.getContext(), llvm::ConstantAsMetadata::get(ir.getInt32(1)));
-    for (int part = 0; part < parts; ++part) {
-      ir.CreateAlignedStore(stored[part], state_->address(place, element, part),
-                            llvm::Align(std::min(part_bytes, cache_line)))
-          ->setMetadata(llvm::LLVMContext::MD_nontemporal, hint);
-    }
-  };
-  const Vec first{
-      this, i64, 1, {ir.CreatePtrToInt(state_->address(place, element, 0), ir.getInt64Ty())}};
-  when((first & (cache_line - 1)) == 0, store_streamed, store_cached);
-}
-
-void Builder::fence() { state_->ir.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); }
 
 Vec Builder::call(const Import& function, const std::vector<Vec>& arguments, bool by_lane) {
   auto& ir = state_->ir;
@@ -377,6 +261,19 @@ Vec Builder::call(const Import& function, const std::vector<Vec>& arguments, boo
     }
     return llvm::concatenateVectors(ir, halves);
   });
+}
+
+void Builder::notify(const Import& function, llvm::Value* pointer,
+                     const std::vector<Vec>& arguments) {
+  imports_.push_back(function);
+  std::vector<llvm::Value*> values{pointer};
+  std::vector<llvm::Type*> types{pointer->getType()};
+  for (const Vec& argument : arguments) {
+    values.push_back(argument[0]);
+    types.push_back(argument[0]->getType());
+  }
+  auto* type = llvm::FunctionType::get(state_->ir.getVoidTy(), types, false);
+  state_->ir.CreateCall(state_->module.getOrInsertFunction(function.symbol, type), values);
 }
 
 Variable Builder::variable(const Vec& initial, int parts) {

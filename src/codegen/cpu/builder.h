@@ -44,8 +44,10 @@ struct Place {
   DType dtype = f32;
   Vec offset;
   Vec stride;
-  /// The lanes that exist, if not all do. There is then one part.
+  /// The lanes that exist, if not all do. The others load as zero.
   std::optional<Vec> mask = {};
+  /// How many elements further on each lane lies.
+  std::optional<Vec> index = {};
 };
 
 /// Holds a `Vec` across branches.
@@ -82,6 +84,9 @@ class Builder {
   /// A scalar or a vector, as `model` is.
   Vec like(const Vec& model, double value);
   Vec splat(const Vec& scalar);
+  /// A scalar.
+  Vec first_lane(const Vec& x);
+  Vec lane_numbers(DType dtype);
   /// True in the first `count` lanes.
   Vec first_lanes(const Vec& count);
 
@@ -98,19 +103,25 @@ class Builder {
   Vec reinterpret(const Vec& x, DType dtype);
   /// `x * 2^n` for f32. Needs AVX-512.
   Vec scale(const Vec& x, const Vec& n);
-  /// Combines all lanes of all parts pairwise, and puts the result in every lane.
-  Vec across_lanes(Op op, const Vec& x);
+  /// Lane i is lane `source(i)` of `a` and `b` side by side, or unspecified if that is -1.
+  Vec shuffle(const Vec& a, const Vec& b, const std::function<int(int)>& source);
   /// A scalar: whether any lane is true.
   Vec any(const Vec& mask);
 
+  llvm::Value* stack_array(DType dtype, std::int64_t count);
   Vec load(const Place& place, int parts);
   /// A stride of zero stores one lane. A streamed store bypasses the cache where it is aligned.
   void store(const Place& place, const Vec& value, int parts, bool streamed);
+  /// Asks for the cache lines that `load` would read. They need not exist.
+  void prefetch(const Place& place, int parts);
   /// Orders streamed stores before the end of the task.
   void fence();
 
   /// Calls a function of f64 registers, or with `by_lane` one of doubles, on every lane.
   Vec call(const Import& function, const std::vector<Vec>& arguments, bool by_lane);
+
+  /// Calls a function of a pointer and i64 scalars.
+  void notify(const Import& function, llvm::Value* pointer, const std::vector<Vec>& arguments);
 
   Variable variable(const Vec& initial, int parts = 1);
   Vec get(const Variable& variable);

@@ -20,6 +20,8 @@ class Maths {
 
   /// Nothing if `op` is not one of the inlined functions.
   std::optional<Vec> emit(Op op, const std::vector<Vec>& operands);
+  bool is_hopeful() const { return hopeful_; }
+  void note_unusual(const Vec& lanes);
   /// The lanes that a hopeful block got wrong. Nothing if it assumed nothing.
   const std::optional<Vec>& unusual() const { return unusual_; }
 
@@ -30,7 +32,6 @@ class Maths {
     Vec low;
   };
 
-  void note_unusual(const Vec& lanes);
   const TwoFloats& log2_of_magnitude(const Vec& x);
   Vec logarithm(const Vec& x, double per_bit);
   Vec power(const Vec& x, const Vec& y);

@@ -1,7 +1,7 @@
 #include "codegen/cpu/operations.h"
 
 #include "codegen/cpu/library.h"
-#include "graph/scalar.h"
+#include "graph/evaluate.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -85,7 +85,25 @@ Vec integer_power(const Vec& base, const Vec& exponent) {
   return select((exponent < 0) & (base != 1) & (base != -1), 0, builder.get(result));
 }
 
+Vec random_bits(const Vec& key, const Vec& position) {
+  Builder& builder = *key.builder;
+  const auto word = [&](std::uint64_t bits) {
+    return builder.constant({static_cast<std::int64_t>(bits)}, i64);
+  };
+  Vec state = position * word(random_step) + (key + word(random_step));
+  for (const auto& [shift, factor] : mixing_rounds)
+    state = (state ^ builder.shift(state, -shift, true)) * word(factor);
+  return state;
+}
+
 }  // namespace
+
+Vec emit_join(Op combiner, const Vec& a, const Vec& b) {
+  if (is_half(a.dtype)) return cast(emit_join(combiner, cast(a, f32), cast(b, f32)), a.dtype);
+  if (combiner != Op::maximum && combiner != Op::minimum) return combine(combiner, a, b);
+  const Vec chosen = select(combiner == Op::maximum ? a > b : a < b, a, b);
+  return is_floating(a.dtype) ? select(is_nan(a), a, chosen) : chosen;
+}
 
 Vec emit_operation(Op op, DType dtype, const std::vector<Vec>& operands, Maths& maths) {
   const Vec& a = operands.front();
@@ -93,10 +111,8 @@ Vec emit_operation(Op op, DType dtype, const std::vector<Vec>& operands, Maths& 
   Builder& builder = *a.builder;
   if (op == Op::cast) return cast(a, dtype);
   if (op == Op::where) return select(a, operands[1], b);
-  if (op == Op::maximum || op == Op::minimum) {
-    const Vec chosen = select(op == Op::maximum ? a > b : a < b, a, b);
-    return is_floating(dtype) ? select(is_nan(a), a, chosen) : chosen;
-  }
+  if (op == Op::maximum || op == Op::minimum) return emit_join(op, a, b);
+  if (op == Op::random_bits) return random_bits(a, b);
   if (is_integer(dtype)) {
     if (op == Op::abs) return select(a < 0, -a, a);
     if (op == Op::quotient || op == Op::fmod) return integer_division(op, a, b);

@@ -66,6 +66,7 @@ std::string expression(Op op, DType dtype, DType operand_dtype,
   if (op == Op::where) return fmt::format("{} ? {} : {}", a, operands[1], b);
   if (op == Op::maximum || op == Op::minimum)
     return fmt::format("{}<{}>({}, {})", info.name, value_type(dtype), a, b);
+  if (op == Op::random_bits) return fmt::format("random_bits({}, {})", a, b);
   if (op == Op::bit_not && dtype == bool_) return "!" + a;
   if (is_integer(dtype) && info.domain != Domain::integer_or_bool) {
     if (op == Op::neg) return wrapping("0", "-", a, dtype);

@@ -97,29 +97,77 @@ __device__ inline T integer_pow(T base, T exponent) {
   return T(result);
 }
 )"},
-    {"row_sum",
-     R"(// The sum over the Threads threads of a row, in each of them. All threads of the block must call it.
-template <int Threads, typename T>
-__device__ inline T row_sum(T value) {
+    {"random_bits", R"(// SplitMix64.
+__device__ inline long long random_bits(unsigned long long key, unsigned long long position) {
+  unsigned long long state = key + (position + 1) * 0x9e3779b97f4a7c15;
+  state = (state ^ (state >> 30)) * 0xbf58476d1ce4e5b9;
+  state = (state ^ (state >> 27)) * 0x94d049bb133111eb;
+  return state ^ (state >> 31);
+}
+)"},
+    {"wrap_index",
+     R"(// Gives -1 for an index that is not wanted or not in range, and records the first of the latter.
+__device__ inline long long wrap_index(long long index, bool wanted, long long size, long long code, long long* fault) {
+  if (!wanted) return -1;
+  if (index >= -size && index < size) return index < 0 ? index + size : index;
+  if (atomicCAS(reinterpret_cast<unsigned long long*>(fault), 0, code) == 0) {
+    fault[1] = index;
+    fault[2] = size;
+  }
+  return -1;
+}
+)"},
+    {"row_reduce",
+     R"(// Joins the values of a row's Threads threads, in each of them. All threads of the block must call it.
+template <int Threads, typename T, typename Join>
+__device__ inline T row_reduce(T value, Join join) {
 #pragma unroll
   for (int distance = (Threads < 32 ? Threads : 32) / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(0xffffffff, value, distance);
+    value = join(value, T(__shfl_xor_sync(0xffffffff, value, distance)));
   }
   if constexpr (Threads > 32) {
-    __shared__ T warp_sums[Threads / 32];
+    __shared__ T of_warp[Threads / 32];
     __syncthreads();
-    if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = value;
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
     __syncthreads();
-    value = warp_sums[0];
-    for (int warp = 1; warp < Threads / 32; ++warp) value += warp_sums[warp];
+    value = of_warp[0];
+    for (int warp = 1; warp < Threads / 32; ++warp) value = join(value, of_warp[warp]);
   }
   return value;
+}
+)"},
+    {"row_scan",
+     R"(// Joins `carry` with the values of a row's threads up to this one, and then moves it past them all.
+template <int Threads, typename T, typename Join>
+__device__ inline T row_scan(T value, T& carry, Join join) {
+  T total = value;
+#pragma unroll
+  for (int distance = 1; distance < (Threads < 32 ? Threads : 32); distance *= 2) {
+    const T other = T(__shfl_xor_sync(0xffffffff, total, distance));
+    if (threadIdx.x & distance) value = join(other, value);
+    total = join(total, other);
+  }
+  T before = carry;
+  if constexpr (Threads > 32) {
+    __shared__ T of_warp[Threads / 32];
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = total;
+    __syncthreads();
+    for (int warp = 0; warp < Threads / 32; ++warp) {
+      if (warp == threadIdx.x / 32) before = carry;
+      carry = join(carry, of_warp[warp]);
+    }
+  } else {
+    carry = join(carry, total);
+  }
+  return join(before, value);
 }
 )"},
 });
 
 constexpr std::string_view reserved_words =
-    " alignas alignof and and_eq asm assert auto bitand bitor blockDim blockIdx bool break case "
+    " alignas alignof and and_eq asm assert atomicCAS auto bitand bitor blockDim blockIdx bool "
+    "break case "
     "catch"
     " char char16_t char32_t char8_t class co_await co_return co_yield compl concept const "
     "const_cast"

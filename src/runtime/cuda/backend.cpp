@@ -7,76 +7,13 @@
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
-#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/kernels.h"
 
 namespace fusewright::detail {
 namespace cuda {
 namespace {
 
-constexpr std::int64_t max_blocks = (std::int64_t{1} << 31) - 1;
-
 DevicePointer on_device(const void* address) { return reinterpret_cast<DevicePointer>(address); }
-
-class CudaKernel final : public LoadedKernel {
- public:
-  CudaKernel(const Gpu& gpu, const Kernel& kernel, const std::string& image)
-      : gpu_(gpu), size_count_(kernel.sizes.size()), module_(nullptr, Unload{gpu}) {
-    const Gpu::Current current(gpu);
-    Handle module = nullptr;
-    gpu.check(driver().load_module(&module, image.c_str()), "loading " + kernel.name);
-    module_.reset(module);
-    for (std::size_t i = 0; i < kernel.phases.size(); ++i) {
-      Function& function = phases_.emplace_back(
-          Function{nullptr, kernel.phases[i].schedule, "launching " + function_name(kernel, i)});
-      gpu.check(driver().find_function(&function.handle, module, function_name(kernel, i).c_str()),
-                "loading " + kernel.name);
-    }
-    for (const Buffer& buffer : kernel.buffers)
-      by_value_.push_back(buffer.role == Buffer::Role::number);
-  }
-
-  void launch(const Launch& launch, void* const* buffers,
-              const std::int64_t* sizes) const override {
-    const Function& function = phases_[launch.phase];
-    const std::int64_t blocks =
-        ceil_div(launch.tasks, function.schedule.block_threads / function.schedule.threads_per_row);
-    if (blocks > max_blocks)
-      fail("cuda:{}: {} needs {} blocks, which is more than CUDA allows", gpu_.index(),
-           function.doing, blocks);
-    // The driver takes the address of each parameter.
-    std::vector<const void*> parameters;
-    parameters.reserve(by_value_.size() + size_count_);
-    for (std::size_t i = 0; i < by_value_.size(); ++i)
-      parameters.push_back(by_value_[i] ? buffers[i] : static_cast<const void*>(&buffers[i]));
-    for (std::size_t i = 0; i < size_count_; ++i) parameters.push_back(&sizes[i]);
-    const Gpu::Current current(gpu_);
-    gpu_.check(driver().launch(function.handle, blocks, 1, 1, function.schedule.block_threads, 1, 1,
-                               0, gpu_.stream(), const_cast<void**>(parameters.data()), nullptr),
-               function.doing);
-  }
-
- private:
-  struct Function {
-    Handle handle;
-    Schedule schedule;
-    std::string doing;
-  };
-  struct Unload {
-    const Gpu& gpu;
-    void operator()(Handle module) const {
-      const Gpu::Current current(gpu);
-      // A launch from it may still be queued, on any stream.
-      driver().synchronize_context();
-      driver().unload_module(module);
-    }
-  };
-
-  const Gpu& gpu_;
-  std::size_t size_count_;
-  std::unique_ptr<void, Unload> module_;
-  std::vector<Function> phases_;
-  std::vector<bool> by_value_;
-};
 
 class CudaBackend final : public Backend {
  public:
@@ -136,22 +73,35 @@ class CudaBackend final : public Backend {
 
   void copy(void* target, const void* source, std::int64_t bytes,
             Direction direction) const override {
-    const Gpu::Current current(gpu_);
-    const Handle stream = gpu_.stream();
-    if (direction == Direction::within)
-      return gpu_.check(driver().copy(on_device(target), on_device(source), bytes, stream),
-                        "copying");
-    gpu_.check(direction == Direction::from_host
-                   ? driver().upload(on_device(target), source, bytes, stream)
-                   : driver().download(target, on_device(source), bytes, stream),
-               "copying");
+    queue_copy(target, source, bytes, direction);
     // The caller may read or free the host memory as soon as this returns.
-    synchronize();
+    if (direction != Direction::within) synchronize();
   }
 
   void synchronize() const override {
     const Gpu::Current current(gpu_);
-    gpu_.check(driver().synchronize_stream(gpu_.stream()), "earlier work");
+    IndexFault* record = fault_record_.load();
+    IndexFault fault;
+    const auto wait_and_read = [&] {
+      if (record != nullptr) queue_copy(&fault, record, sizeof fault, Direction::to_host);
+      wait();
+    };
+    wait_and_read();
+    if (fault.operation == 0) return;
+    // A kernel on another stream may be halfway through writing it.
+    gpu_.check(driver().synchronize_context(), "earlier work");
+    wait_and_read();
+    clear(record);
+    if (fault.operation != 0) throw_index_error(fault);
+  }
+
+  IndexFault* fault_record() const override {
+    std::call_once(allocating_record_, [&] {
+      auto* record = static_cast<IndexFault*>(allocate(sizeof(IndexFault)));
+      clear(record);
+      fault_record_ = record;
+    });
+    return fault_record_;
   }
 
   double time(const std::function<void()>& work) const override {
@@ -174,13 +124,38 @@ class CudaBackend final : public Backend {
   std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
                                            const JitOptions& /*options*/) const override {
     const Binary binary = compile(emit_source({&kernel, 1}), architecture_);
-    return std::make_shared<CudaKernel>(
-        gpu_, kernel, architecture_.starts_with("sm_") ? binary.cubin : binary.ptx);
+    return load_kernel(gpu_, kernel, architecture_.starts_with("sm_") ? binary.cubin : binary.ptx);
   }
 
  private:
+  void queue_copy(void* target, const void* source, std::int64_t bytes, Direction direction) const {
+    const Gpu::Current current(gpu_);
+    const Handle stream = gpu_.stream();
+    if (direction == Direction::within)
+      return gpu_.check(driver().copy(on_device(target), on_device(source), bytes, stream),
+                        "copying");
+    gpu_.check(direction == Direction::from_host
+                   ? driver().upload(on_device(target), source, bytes, stream)
+                   : driver().download(target, on_device(source), bytes, stream),
+               "copying");
+  }
+
+  void wait() const {
+    const Gpu::Current current(gpu_);
+    gpu_.check(driver().synchronize_stream(gpu_.stream()), "earlier work");
+  }
+
+  void clear(IndexFault* record) const {
+    const IndexFault none;
+    queue_copy(record, &none, sizeof none, Direction::from_host);
+    wait();
+  }
+
   const Gpu& gpu_;
   std::string architecture_;
+  /// Null until a kernel that checks indices is loaded, which spares other programs the download.
+  mutable std::atomic<IndexFault*> fault_record_{nullptr};
+  mutable std::once_flag allocating_record_;
 };
 
 }  // namespace

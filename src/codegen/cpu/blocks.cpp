@@ -1,0 +1,248 @@
+#include "codegen/cpu/blocks.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "codegen/cpu/lanes.h"
+#include "codegen/cpu/operations.h"
+#include "graph/index_fault.h"
+
+namespace fusewright::detail::cpu {
+
+bool Scope::knows(AxisMask axes) const {
+  for (int axis = 0; axis < std::ssize(position); ++axis) {
+    if ((axes & bit(axis)) != 0 && !position[axis]) return false;
+  }
+  return true;
+}
+
+BlockEmitter::BlockEmitter(Builder& builder, const Kernel& kernel, const Phase& phase)
+    : builder_(builder), kernel_(kernel), phase_(phase), plain_loads_(plain_loads(phase)) {
+  for (int i = 0; i < std::ssize(kernel.buffers); ++i)
+    buffers_.push_back(builder.buffer_argument(i, kernel.buffers[i].name));
+  for (int i = 0; i < std::ssize(kernel.sizes); ++i)
+    sizes_.emplace(kernel.sizes[i], builder.size_argument(i));
+  for (const Pass& pass : phase.passes) {
+    for (const int value : pass.kept)
+      kept_rows_[value] =
+          builder.stack_array(phase.instructions[value].dtype, element_count(phase.inner).value());
+  }
+}
+
+Vec BlockEmitter::size(const Dim& dim) const {
+  Vec total = builder_.index(0);
+  for (const DimTerm& term : DimTerm::split(dim)) {
+    Vec product = builder_.index(term.coefficient);
+    for (const NamedSize& factor : term.factors) product = product * sizes_.at(factor.name);
+    total = total + product;
+  }
+  return total;
+}
+
+Place BlockEmitter::place_in(const Scope& scope, llvm::Value* base, DType dtype,
+                             const Access& access) const {
+  Vec offset = size(access.offset);
+  for (std::size_t axis = 0; axis < access.strides.size(); ++axis) {
+    const Dim& stride = access.strides[axis];
+    const std::optional<Vec>& position = scope.position[axis];
+    if (stride != 0 && position)
+      offset = offset + (stride == 1 ? *position : *position * size(stride));
+  }
+  const Dim& stride = access.strides[phase_.schedule.vector_axis];
+  return {base, dtype, offset, size(stride), stride == 0 ? std::nullopt : scope.mask};
+}
+
+Place BlockEmitter::place(const Scope& scope, const Access& access) const {
+  return place_in(scope, buffers_[access.buffer], kernel_.buffers[access.buffer].dtype, access);
+}
+
+Place BlockEmitter::kept_place(const Scope& scope, int value) const {
+  const Instruction& instruction = phase_.instructions[value];
+  Access access{.strides = Shape(phase_.first_inner(), 0)};
+  for (const Dim& stride : row_major_strides(phase_.inner))
+    access.strides.push_back(
+        (instruction.axes & bit(static_cast<int>(access.strides.size()))) != 0 ? stride : 0);
+  return place_in(scope, kept_rows_.at(value), instruction.dtype, access);
+}
+
+bool BlockEmitter::varies(int value) const {
+  return (phase_.instructions[value].axes & bit(phase_.schedule.vector_axis)) != 0;
+}
+
+Place BlockEmitter::indirect_place(const Scope& scope, const Access& access, int index,
+                                   int guard) const {
+  Place result = place(scope, access);
+  if (varies(index)) {
+    result.index = scope[index];
+  } else {
+    result.offset = result.offset + builder_.first_lane(scope[index]);
+  }
+  if (varies(index) || varies(guard)) result.mask = scope.mask;
+  const Instruction& condition = phase_.instructions[guard];
+  if (condition.op != Op::constant || condition.constant.bits == 0)
+    result.mask = result.mask ? *result.mask & scope[guard] : scope[guard];
+  return result;
+}
+
+void BlockEmitter::compute(Scope& scope, const std::vector<int>& values, Maths& maths) const {
+  const auto is_ready = [&](int value) { return scope.values[value].has_value(); };
+  for (const int value : values) {
+    const Instruction& instruction = phase_.instructions[value];
+    if (!is_ready(value) && scope.knows(instruction.axes) &&
+        std::ranges::all_of(instruction.operands, is_ready))
+      scope.values[value] = emit(scope, value, maths);
+  }
+}
+
+Vec BlockEmitter::emit(const Scope& scope, int value, Maths& maths) const {
+  const Instruction& instruction = phase_.instructions[value];
+  const std::vector<int>& operands = instruction.operands;
+  if (instruction.op == Op::constant)
+    return builder_.constant(instruction.constant, instruction.dtype);
+  if (instruction.op == Op::size) return builder_.splat(size(instruction.size));
+  if (instruction.op == Op::iota) return iota(scope, instruction);
+  if (instruction.op == Op::input) return load(scope, instruction.access);
+  if (instruction.op == Op::gather)
+    return builder_.load(indirect_place(scope, instruction.access, operands[0], operands[1]),
+                         scope.parts);
+  if (instruction.op == Op::wrap_index) return wrap_index(scope, instruction, maths);
+  if (instruction.is_scan()) return scan(scope, value);
+  std::vector<Vec> known(operands.size());
+  std::ranges::transform(operands, known.begin(), [&](int operand) { return scope[operand]; });
+  return emit_operation(instruction.op, instruction.dtype, known, maths);
+}
+
+Vec BlockEmitter::load(const Scope& scope, const Access& access) const {
+  const std::optional<Field> field =
+      scope.mask ? std::nullopt : field_of(phase_, access, plain_loads_);
+  return field && shuffles_pay(builder_, *field)
+             ? load_field(place(scope, field->record), *field, scope.parts)
+             : builder_.load(place(scope, access), scope.parts);
+}
+
+Vec BlockEmitter::iota(const Scope& scope, const Instruction& instruction) const {
+  const DType dtype = instruction.dtype;
+  const Place line = place_in(scope, nullptr, dtype, instruction.access);
+  const Vec first = builder_.splat(convert(line.offset, dtype));
+  if (instruction.access.strides[phase_.schedule.vector_axis] == 0) return first;
+  Vec numbers{&builder_, dtype, scope.parts};
+  for (int part = 0; part < scope.parts; ++part)
+    numbers.parts[part] = (builder_.lane_numbers(dtype) + part * builder_.lanes())[0];
+  return first + numbers * builder_.splat(convert(line.stride, dtype));
+}
+
+Vec BlockEmitter::wrap_index(const Scope& scope, const Instruction& instruction,
+                             Maths& maths) const {
+  const Vec index = scope[instruction.operands[0]];
+  const Vec guard = scope[instruction.operands[1]];
+  const Vec bound = builder_.splat(size(instruction.size));
+  const Vec wrapped = select(index < 0, index + bound, index);
+  const Vec fits = (wrapped >= 0) & (wrapped < bound);
+  const Vec fails = scope.mask ? guard & ~fits & *scope.mask : guard & ~fits;
+  if (maths.is_hopeful()) {
+    // The index itself may be wrong here.
+    maths.note_unusual(fails);
+  } else {
+    builder_.when(~builder_.any(fails), {}, [&] {
+      const Vec culprit =
+          across_lanes(Op::maximum, select(fails, index, identity_for(builder_, Op::maximum, i64)));
+      builder_.notify({"report_fault", reinterpret_cast<void*>(&report_fault)},
+                      buffers_[kernel_.fault_buffer()],
+                      {builder_.index(instruction.constant.bits), builder_.first_lane(culprit),
+                       size(instruction.size)});
+    });
+  }
+  return select(guard & fits, wrapped, -1);
+}
+
+Vec BlockEmitter::scan(const Scope& scope, int value) const {
+  const Instruction& instruction = phase_.instructions[value];
+  const Op combiner = combiner_of(instruction.op);
+  Vec carry = builder_.get(carries_.at(value));
+  Vec term = scope[instruction.operands.back()];
+  if (instruction.op == Op::recurrence) {
+    // The first factor is not used, even if it is infinite.
+    Vec steps = builder_.index(0);
+    for (int axis = phase_.first_inner(); axis < phase_.axis_count(); ++axis)
+      steps = steps + scope.position[axis].value_or(steps);
+    return select(steps == 0, term, scope[instruction.operands.front()] * carry + term);
+  }
+  if (!phase_.runs_along_rows()) return emit_join(combiner, carry, term);
+  if (scope.mask)
+    term = select(*scope.mask, term, identity_for(builder_, combiner, instruction.dtype));
+  return running_totals(combiner, carry, term, scope.parts);
+}
+
+bool BlockEmitter::is_streamed(const Store& store) const {
+  return phase_.schedule.streams && store.index < 0 &&
+         kernel_.buffers[store.access.buffer].role == Buffer::Role::output;
+}
+
+std::vector<Store> BlockEmitter::store_whole_records(const Scope& scope,
+                                                     std::vector<Store> stores) const {
+  const auto is_plain = [](const Store& store) {
+    return store.combine == Op::copy && store.index < 0;
+  };
+  std::vector<Access> accesses;
+  for (const Store& store : stores) {
+    if (is_plain(store)) accesses.push_back(store.access);
+  }
+  for (const Access& access : accesses) {
+    const std::optional<Field> field = field_of(phase_, access, accesses);
+    if (!field || field->position != 0 || !shuffles_pay(builder_, *field)) continue;
+    std::vector<Vec> fields;
+    std::vector<Store> rest = stores;
+    bool streamed = false;
+    for (Access next = access; std::ssize(fields) < field->width; next.offset = next.offset + 1) {
+      const auto found = std::ranges::find(rest, next, &Store::access);
+      if (found == rest.end()) break;
+      fields.push_back(scope[found->value]);
+      streamed = is_streamed(*found);
+      rest.erase(found);
+    }
+    if (std::ssize(fields) < field->width) continue;
+    store_records(place(scope, access), fields, scope.parts, streamed);
+    stores = std::move(rest);
+  }
+  return stores;
+}
+
+void BlockEmitter::store(const Scope& scope, const Block& block) const {
+  for (const Store& store : scope.mask ? block.stores : store_whole_records(scope, block.stores)) {
+    const Place target = store.index < 0
+                             ? place(scope, store.access)
+                             : indirect_place(scope, store.access, store.index, store.guard);
+    const Vec value =
+        store.combine == Op::copy
+            ? scope[store.value]
+            : emit_join(store.combine, builder_.load(target, scope.parts), scope[store.value]);
+    builder_.store(target, value, scope.parts, is_streamed(store));
+  }
+}
+
+void BlockEmitter::begin(const Scope& scope, const Pass& pass) {
+  carries_.clear();
+  for (const int value : pass.body.values) {
+    const Instruction& scan = phase_.instructions[value];
+    if (scan.is_scan())
+      carries_[value] =
+          builder_.variable(identity_for(builder_, combiner_of(scan.op), scan.dtype), scope.parts);
+  }
+}
+
+void BlockEmitter::recall(Scope& scope, const Pass& pass) const {
+  for (const int value : pass.recalled) {
+    if (!scope.values[value] && scope.knows(phase_.instructions[value].axes))
+      scope.values[value] = builder_.load(kept_place(scope, value), scope.parts);
+  }
+}
+
+void BlockEmitter::finish_step(const Scope& scope, const Pass& pass) const {
+  store(scope, pass.body);
+  for (const int value : pass.kept)
+    builder_.store(kept_place(scope, value), scope[value], scope.parts, false);
+  for (const auto& [value, carry] : carries_)
+    builder_.set(carry, phase_.runs_along_rows() ? last_lane(scope[value]) : scope[value]);
+}
+
+}  // namespace fusewright::detail::cpu

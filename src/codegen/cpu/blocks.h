@@ -1,0 +1,70 @@
+#pragma once
+
+// The straight-line parts of a phase: its values and its stores.
+
+#include <map>
+
+#include "codegen/cpu/maths.h"
+#include "fuser/kernel.h"
+
+namespace fusewright::detail::cpu {
+
+/// What is known at one depth of the loops.
+struct Scope {
+  /// Each axis's index, once its loop has been entered. That of the vector axis is the first
+  /// lane's.
+  std::vector<std::optional<Vec>> position;
+  std::vector<std::optional<Vec>> values;
+  int parts = 1;
+  /// The lanes that exist, if not all do. There is then one part.
+  std::optional<Vec> mask = {};
+
+  bool knows(AxisMask axes) const;
+  Vec operator[](int value) const { return values[value].value_or(Vec()); }
+};
+
+class BlockEmitter {
+ public:
+  BlockEmitter(Builder& builder, const Kernel& kernel, const Phase& phase);
+
+  Vec size(const Dim& dim) const;
+  Place place(const Scope& scope, const Access& access) const;
+
+  /// Emits those of `values` whose loops have all been entered. Nothing is written.
+  void compute(Scope& scope, const std::vector<int>& values, Maths& maths) const;
+  void store(const Scope& scope, const Block& block) const;
+
+  /// Starts the scans of a pass, ahead of its sweep.
+  void begin(const Scope& scope, const Pass& pass);
+  /// Loads what earlier passes kept, as far as its loops have been entered.
+  void recall(Scope& scope, const Pass& pass) const;
+  /// Writes all that one step of a pass leaves behind, apart from its reductions.
+  void finish_step(const Scope& scope, const Pass& pass) const;
+
+ private:
+  Place place_in(const Scope& scope, llvm::Value* base, DType dtype, const Access& access) const;
+  Place kept_place(const Scope& scope, int value) const;
+  Place indirect_place(const Scope& scope, const Access& access, int index, int guard) const;
+  bool varies(int value) const;
+  bool is_streamed(const Store& store) const;
+  /// Returns the stores that it did not make.
+  std::vector<Store> store_whole_records(const Scope& scope, std::vector<Store> stores) const;
+
+  Vec emit(const Scope& scope, int value, Maths& maths) const;
+  Vec load(const Scope& scope, const Access& access) const;
+  Vec iota(const Scope& scope, const Instruction& instruction) const;
+  Vec wrap_index(const Scope& scope, const Instruction& instruction, Maths& maths) const;
+  Vec scan(const Scope& scope, int value) const;
+
+  Builder& builder_;
+  const Kernel& kernel_;
+  const Phase& phase_;
+  std::vector<llvm::Value*> buffers_;
+  std::map<std::string, Vec> sizes_;
+  std::vector<Access> plain_loads_;
+  std::map<int, llvm::Value*> kept_rows_;
+  /// The last result of each scan in the present pass.
+  std::map<int, Variable> carries_;
+};
+
+}  // namespace fusewright::detail::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+// Work that moves values between lanes.
+
+#include "codegen/cpu/builder.h"
+#include "fuser/kernel.h"
+
+namespace fusewright::detail::cpu {
+
+/// The result of a reduction or a scan of nothing, in every lane.
+Vec identity_for(Builder& builder, Op combiner, DType dtype);
+
+/// Joins all lanes of all parts pairwise, and puts the result in every lane.
+Vec across_lanes(Op combiner, const Vec& x);
+/// Joins each lane with `carry` and all the lanes before it.
+Vec running_totals(Op combiner, const Vec& carry, const Vec& x, int parts);
+/// The last lane of the last part, in every lane.
+Vec last_lane(const Vec& x);
+
+/// Whether whole vectors and shuffles beat moving the elements of such records one by one.
+bool shuffles_pay(const Builder& builder, const Field& field);
+/// `records` is the place of `field.record`, and has no mask. Reads nothing past the last field.
+Vec load_field(const Place& records, const Field& field, int parts);
+/// Writes whole records, given all their fields in order.
+void store_records(const Place& records, const std::vector<Vec>& fields, int parts, bool streamed);
+
+}  // namespace fusewright::detail::cpu

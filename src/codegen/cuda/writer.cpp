@@ -1,0 +1,122 @@
+#include "codegen/cuda/writer.h"
+
+#include <algorithm>
+
+#include "codegen/cuda/expressions.h"
+#include "codegen/cuda/helpers.h"
+#include "fuser/formula.h"
+
+namespace fusewright::detail::cuda {
+
+Writer::Writer(const Kernel& kernel, const Phase& phase) : kernel_(kernel), phase_(phase) {
+  // The user's names come first, and the emitter's own give way to them.
+  for (const Buffer& buffer : kernel.buffers)
+    buffers_.push_back(names_.take(safe_identifier(buffer.name)));
+  for (const std::string& name : kernel.sizes)
+    sizes_[name] = Dim::named(names_.take(safe_identifier(name)));
+  for (int axis = 0; axis < phase.axis_count(); ++axis)
+    axes_.push_back(names_.numbered(axis < phase.first_inner() ? "i" : "j"));
+}
+
+void Writer::open(const std::string& head) {
+  line("{} {{", head);
+  ++depth_;
+}
+
+void Writer::open_unrolled(const std::string& counter, int count) {
+  text_ += "#pragma unroll\n";
+  open(fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", counter, count));
+}
+
+void Writer::close() {
+  --depth_;
+  line("}}");
+}
+
+std::string Writer::size(const Dim& dim) const {
+  const std::string text = dim.substitute(sizes_).str();
+  return dim.is_constant() || is_identifier(text) ? text : "(" + text + ")";
+}
+
+std::string Writer::ceil_quotient(const Dim& dim, int divisor) const {
+  if (dim.is_constant()) return std::to_string(ceil_div(dim.value(), divisor));
+  return divisor == 1 ? size(dim)
+                      : fmt::format("(({} + {}) / {})", size(dim), divisor - 1, divisor);
+}
+
+std::vector<std::string> Writer::slots() const {
+  const Schedule& schedule = phase_.schedule;
+  std::vector<std::string> counts;
+  for (int axis = 0; axis < phase_.first_serial(); ++axis) {
+    int covered = axis == schedule.vector_axis ? schedule.lanes : 1;
+    if (schedule.warps_are_tiles && axis >= schedule.vector_axis - 1)
+      covered *= axis == schedule.vector_axis ? Schedule::warp_columns : Schedule::warp_rows;
+    counts.push_back(ceil_quotient(phase_.outer[axis], covered));
+  }
+  return counts;
+}
+
+std::string Writer::row_count() const {
+  if (element_count(phase_.outer).is_constant())
+    return std::to_string(task_count(phase_, values_of(phase_.outer)));
+  // Leading constants would otherwise be multiplied as ints.
+  const std::string_view first = phase_.outer.size() > 2 ? "1ll * " : "";
+  return fmt::format("{}{}", phase_.schedule.warps_are_tiles ? "32ll * " : first,
+                     fmt::join(slots(), " * "));
+}
+
+void Writer::describe_buffers() {
+  std::vector<std::pair<std::string, std::string>> types;
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const Buffer& buffer = kernel_.buffers[i];
+    std::string type = type_string(buffer.dtype, substitute(buffer.shape, sizes_));
+    if (buffer.role == Buffer::Role::fault) {
+      type += ", zeroed. An index out of range sets it to a code, the index and the size";
+    } else if (buffer.aligned && element_count(buffer.shape) != 1) {
+      type += ", aligned to 16 bytes";
+    }
+    const auto same = std::ranges::find(types, type, &std::pair<std::string, std::string>::first);
+    if (same == types.end()) {
+      types.emplace_back(type, buffers_[i]);
+    } else {
+      same->second += ", " + buffers_[i];
+    }
+  }
+  for (const auto& [type, names] : types) line("// {}: {}", names, type);
+  for (const WorkerCount& count : kernel_.worker_counts)
+    line("// {}: any positive number, at best {} / {} and at most {}", size(Dim::named(count.name)),
+         size(count.work), count.grain, count.most);
+}
+
+std::string Writer::parameters(std::size_t indent) const {
+  std::vector<std::string> list;
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const Buffer& buffer = kernel_.buffers[i];
+    list.push_back(fmt::format(
+        "{}{}{} {}", buffer.role == Buffer::Role::input ? "const " : "", memory_type(buffer.dtype),
+        buffer.role == Buffer::Role::number ? "" : "* __restrict__", buffers_[i]));
+  }
+  for (const std::string& name : kernel_.sizes)
+    list.push_back("long long " + sizes_.at(name).str());
+  const std::string one_line = fmt::format("{}", fmt::join(list, ", "));
+  return indent + one_line.size() <= 100
+             ? one_line
+             : fmt::format("{}", fmt::join(list, ",\n" + std::string(indent, ' ')));
+}
+
+void Writer::open_function(const std::string& name) {
+  const Schedule& schedule = phase_.schedule;
+  for (const std::string& formula : formulas(kernel_, phase_)) line("// {}", formula);
+  describe_buffers();
+  const int rows_per_block = schedule.block_threads / schedule.threads_per_row;
+  const std::string blocks =
+      element_count(phase_.outer).is_constant()
+          ? std::to_string(ceil_div(task_count(phase_, values_of(phase_.outer)), rows_per_block))
+          : fmt::format("ceil({} / {}.0)", row_count(), rows_per_block);
+  line("// Compile with --fmad=false. Launch {} blocks of {} threads.", blocks,
+       schedule.block_threads);
+  open(fmt::format("extern \"C\" __global__ void __launch_bounds__({})\n{}({})",
+                   schedule.block_threads, name, parameters(name.size() + 1)));
+}
+
+}  // namespace fusewright::detail::cuda

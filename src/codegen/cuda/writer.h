@@ -1,0 +1,54 @@
+#pragma once
+
+// The text of one phase's function, and the names in it.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fuser/kernel.h"
+#include "graph/names.h"
+
+namespace fusewright::detail::cuda {
+
+class Writer {
+ public:
+  Writer(const Kernel& kernel, const Phase& phase);
+
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... arguments) {
+    text_ +=
+        std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(arguments)...) + "\n";
+  }
+  void open(const std::string& head);
+  void open_unrolled(const std::string& counter, int count);
+  void close();
+  /// Opens the function, under a comment that says what it computes and how to launch it.
+  void open_function(const std::string& name);
+
+  const std::string& text() const { return text_; }
+  UniqueNames& names() { return names_; }
+  const std::string& buffer(int number) const { return buffers_[number]; }
+  const std::string& axis(int number) const { return axes_[number]; }
+  std::string size(const Dim& dim) const;
+  std::string ceil_quotient(const Dim& dim, int divisor) const;
+  /// The rows, or with tiles the warps, along each outer axis.
+  std::vector<std::string> slots() const;
+  /// As `task_count`.
+  std::string row_count() const;
+
+ private:
+  void describe_buffers();
+  std::string parameters(std::size_t indent) const;
+
+  const Kernel& kernel_;
+  const Phase& phase_;
+  UniqueNames names_;
+  std::vector<std::string> buffers_;
+  SizeBindings sizes_;
+  std::vector<std::string> axes_;
+  std::string text_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace fusewright::detail::cuda

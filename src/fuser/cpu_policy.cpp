@@ -1,0 +1,132 @@
+// Schedules for a CPU.
+
+#include <algorithm>
+
+#include "fuser/passes.h"
+#include "fuser/target.h"
+
+namespace fusewright::detail {
+namespace {
+
+constexpr std::int64_t tasks_wanted = 64;
+constexpr std::int64_t most_accumulating_workers = 256;
+constexpr std::int64_t task_elements = 16384;
+constexpr std::int64_t tile_elements = 2048;
+constexpr std::int64_t crossing_tile_elements = 128;
+constexpr std::int64_t streaming_bytes = std::int64_t{8} << 20;
+/// A row's kept values lie on the stack, and only pay while they stay in the cache.
+constexpr std::int64_t max_kept_bytes = std::int64_t{96} << 10;
+constexpr int keeping_cost = 8;
+
+/// Enough lines for each worker that its partial results are little beside them.
+std::int64_t lines_per_worker(std::int64_t lines, std::int64_t width, std::int64_t least) {
+  return std::max(std::clamp<std::int64_t>(lines / 16, least, 64), task_elements / width);
+}
+
+int body_cost(const Phase& phase) {
+  int longest = 0;
+  for (const Block* block : phase.blocks()) {
+    int cost = 0;
+    // Elements that are not neighbours take an instruction or more each.
+    const auto add = [&](const Access& access) {
+      const Dim& stride = access.strides[phase.schedule.vector_axis];
+      cost += stride == 0 || stride == 1 || stride == -1 ? 1 : 40;
+    };
+    for (const int value : block->values) {
+      const Instruction& instruction = phase.instructions[value];
+      if ((instruction.axes & bit(phase.schedule.vector_axis)) != 0)
+        cost += primitive(instruction.op).cost;
+      if (instruction.is_load()) add(instruction.access);
+    }
+    for (const Store& store : block->stores) add(store.access);
+    longest = std::max(longest, cost);
+  }
+  return longest;
+}
+
+void keep_costly_values(Phase& phase) {
+  const Dim length = element_count(phase.inner);
+  link_blocks(phase, phase.runs_along_rows() && length.is_constant() ? keeping_cost : 0);
+  std::int64_t bytes = 0;
+  for (const Pass& pass : phase.passes) {
+    for (const int value : pass.kept)
+      bytes += size_of(phase.instructions[value].dtype) * length.value();
+  }
+  if (bytes > max_kept_bytes) link_blocks(phase, 0);
+}
+
+/// The outermost inner axis that is long enough for all the workers.
+int axis_to_split(const Phase& phase) {
+  const auto is_long = [&](const Dim& extent) {
+    return magnitude(extent) >= 4 * phase.workers().example();
+  };
+  auto found = std::ranges::find_if(phase.inner, is_long);
+  if (found == phase.inner.end()) found = std::ranges::max_element(phase.inner, {}, magnitude);
+  return phase.first_inner() + static_cast<int>(found - phase.inner.begin());
+}
+
+class CpuPolicy final : public Policy {
+ public:
+  std::optional<WorkerCount> split(const Rows& rows) const override {
+    WorkerCount count{"", 0, task_elements, tasks_wanted / rows.count};
+    if (!rows.contiguous) {
+      count.grain = lines_per_worker(rows.length, rows.count, rows.swept_again ? 64 : 16);
+      count.most = most_accumulating_workers;
+    } else if (rows.swept_again && rows.count >= 8) {
+      return std::nullopt;
+    }
+    return rows.are_partial || count.most < 2 || rows.length < 2 * count.grain
+               ? std::nullopt
+               : std::optional(count);
+  }
+
+  std::optional<WorkerCount> accumulate(std::int64_t /*groups*/, std::int64_t serial,
+                                        const Dim& row_length, int accumulators) const override {
+    // Longer accumulators would leave the cache.
+    constexpr std::int64_t max_elements = std::int64_t{1} << 16;
+    if (magnitude(row_length) * accumulators > max_elements) return std::nullopt;
+    return WorkerCount{"", 0,
+                       lines_per_worker(serial, magnitude(row_length), accumulators > 0 ? 8 : 1),
+                       most_accumulating_workers};
+  }
+
+  /// Vectors of four lanes are at least doubled up, so every width counts as eight lanes or more.
+  std::int64_t partial_sums(const Shape& inner) const override {
+    return std::min<std::int64_t>(16, magnitude(inner.back()));
+  }
+
+  void finish(Phase& phase, const Kernel& kernel, const Target& target) const override {
+    Schedule& schedule = phase.schedule;
+    keep_costly_values(phase);
+    schedule.lanes = target.vector_bits / 32;
+    // Several vectors in flight hide latency. A long body has enough to do, and is slow to compile.
+    const int cost = body_cost(phase);
+    schedule.unroll = cost <= 100 ? 4 : 2;
+    if (cost > 250) schedule.unroll = 1;
+    const std::int64_t length = magnitude(phase.extent(schedule.vector_axis));
+    while (schedule.unroll > 1 && length < std::int64_t{schedule.lanes} * schedule.unroll)
+      schedule.unroll /= 2;
+    if (phase.splits_rows()) schedule.split_axis = axis_to_split(phase);
+    if (!phase.runs_along_rows()) {
+      const bool crosses =
+          !phase.serial.empty() && crossing_axis(phase.instructions, schedule.vector_axis);
+      schedule.tile = crosses ? crossing_tile_elements : tile_elements;
+      if (!phase.inner.empty()) schedule.tile = std::int64_t{schedule.lanes} * schedule.unroll;
+    }
+    std::int64_t bytes_written = 0;
+    for (const Buffer& buffer : kernel.buffers) {
+      if (buffer.role == Buffer::Role::output)
+        bytes_written += element_count(buffer.shape).example() * size_of(buffer.dtype);
+    }
+    schedule.streams = bytes_written >= streaming_bytes;
+  }
+};
+
+}  // namespace
+
+const Policy& cpu_policy() {
+  static const auto* const policy = new CpuPolicy;
+  return *policy;
+}
+
+}  // namespace fusewright::detail

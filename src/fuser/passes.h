@@ -1,0 +1,19 @@
+#pragma once
+
+#include "fuser/nest.h"
+
+namespace fusewright::detail {
+
+/// Makes a phase of a nest whose loops are already in order: `outer_count` outer ones,
+/// `serial_count` serial ones, and then the inner ones, over which all its reductions run. Each
+/// reduction and store goes in the earliest pass that it can.
+Phase divide_into_passes(const Nest& nest, int outer_count, int serial_count);
+
+/// Lists the values of each block. A value that an earlier pass had is kept from there, if
+/// computing it again would cost `keeping_cost` or more. Zero keeps nothing.
+void link_blocks(Phase& phase, int keeping_cost);
+
+/// The most bytes for each element of a row that are kept from one pass to the next.
+std::int64_t kept_bytes(const Phase& phase);
+
+}  // namespace fusewright::detail

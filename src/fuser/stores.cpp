@@ -1,0 +1,89 @@
+#include "fuser/stores.h"
+
+#include <algorithm>
+
+#include "fuser/dataflow.h"
+
+namespace fusewright::detail {
+namespace {
+
+/// As a view, a concat reads or computes every piece for every element.
+constexpr std::size_t max_pieces_in_a_view = 8;
+
+class StoreExposer {
+ public:
+  explicit StoreExposer(const Graph& graph)
+      : graph_(graph), uses_(graph.size()), is_output_(graph.size()), is_costly_(graph.size()) {
+    for (const int output : graph.outputs()) is_output_[holder_of(graph, output)] = true;
+    for (int node = 0; node < graph.size(); ++node) {
+      const Node& self = graph[node];
+      const bool passes_on =
+          self.op == Op::reshape || self.op == Op::transpose || is_cheap(self.op);
+      is_costly_[node] = !passes_on && self.kind() >= Kind::reduction;
+      for (const int operand : graph.operands(node)) {
+        ++uses_[operand];
+        if (passes_on && is_costly_[operand]) is_costly_[node] = true;
+      }
+    }
+  }
+
+  Graph run() {
+    Trace trace{{}, {}, graph_.output_names()};
+    for (int node = 0; node < graph_.size(); ++node) {
+      values_.push_back(graph_[node].kind() == Kind::leaf ? graph_.value(node) : rebuild(node));
+      if (node < graph_.input_count()) trace.inputs.push_back(values_.back());
+    }
+    for (const int output : graph_.outputs()) trace.outputs.push_back(values_[output]);
+    return Graph(trace);
+  }
+
+ private:
+  Value rebuild(int number) const {
+    Node node = graph_[number];
+    const LabelScope label(node.label);
+    const std::vector<int>& operands = graph_.operands(number);
+    std::ranges::transform(operands, node.operands.begin(),
+                           [&](int operand) { return values_[operand]; });
+    if (node.op == Op::argsort)
+      node.operands = {make_node(Op::copy, node.operands.front().shape(), node.operands)};
+    const bool assembles =
+        node.op == Op::concat &&
+        (is_output_[number] || operands.size() > max_pieces_in_a_view ||
+         std::ranges::count_if(operands, [&](int piece) { return is_costly_[piece]; }) > 1);
+    return assembles ? make_node(Op::assemble, node.shape, places_of(number))
+                     : Node::make(std::move(node));
+  }
+
+  /// The pieces of a nested concat, such as those of a pad on two axes, go straight to their
+  /// places.
+  std::vector<Value> places_of(int concat) const {
+    std::vector<Value> places;
+    std::vector<std::pair<int, Shape>> pending{{concat, Shape(graph_[concat].shape.size(), 0)}};
+    while (!pending.empty()) {
+      auto [node, corner] = pending.back();
+      pending.pop_back();
+      const int axis = graph_[node].along().axis;
+      for (const int piece : graph_.operands(node)) {
+        if (Node::of(values_[piece]).op == Op::concat && uses_[piece] == 1) {
+          pending.emplace_back(piece, corner);
+        } else {
+          places.push_back(make_node(Op::place, graph_[piece].shape, {values_[piece]}, corner));
+        }
+        corner[axis] = corner[axis] + graph_[piece].shape[axis];
+      }
+    }
+    return places;
+  }
+
+  const Graph& graph_;
+  std::vector<int> uses_;
+  std::vector<bool> is_output_;
+  std::vector<bool> is_costly_;
+  std::vector<Value> values_;
+};
+
+}  // namespace
+
+Graph expose_stores(const Graph& graph) { return StoreExposer(graph).run(); }
+
+}  // namespace fusewright::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace fusewright::detail {
+
+/// Spells out the stores that a simplified graph needs. A concat that is an output, or whose pieces
+/// are costly or many, becomes an `assemble` of one `place` for each piece. The others stay views.
+/// A sort gets a `copy` of its keys.
+Graph expose_stores(const Graph& graph);
+
+}  // namespace fusewright::detail

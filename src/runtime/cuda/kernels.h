@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/backend.h"
+#include "runtime/cuda/gpu.h"
+
+namespace fusewright::detail::cuda {
+
+/// `image` is the kernel's CUBIN or PTX.
+std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const Kernel& kernel,
+                                                const std::string& image);
+
+}  // namespace fusewright::detail::cuda

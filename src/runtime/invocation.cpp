@@ -1,0 +1,105 @@
+#include "runtime/invocation.h"
+
+#include <algorithm>
+
+#include "graph/fail.h"
+#include "graph/float_mode.h"
+#include "runtime/tensor_data.h"
+
+namespace fusewright::detail {
+
+Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes)
+    : function_(std::move(function)), sizes_(std::move(sizes)) {
+  for (const Value& output : function_->recording().trace.outputs) {
+    const Shape shape = substitute(output.shape(), sizes_);
+    check_shape("a result", shape);
+    output_shapes_.push_back(values_of(shape));
+  }
+}
+
+const Executable& Invocation::executable() const {
+  if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
+  const std::scoped_lock lock(binding_);
+  if (!executable_) {
+    const DefaultFloatMode mode;
+    executable_ = function_->compiled()(sizes_);
+    ready_.store(executable_.get(), std::memory_order_release);
+  }
+  return *executable_;
+}
+
+void Invocation::execute(std::span<const Argument> arguments,
+                         std::span<const Tensor> outputs) const {
+  if (arguments.size() == function_->recording().trace.inputs.size())
+    return executable().run(arguments, outputs);
+  executable().run(function_->all_inputs(arguments), outputs);
+}
+
+std::vector<Tensor> Invocation::run(std::span<const Argument> arguments) const {
+  std::vector<Tensor> outputs;
+  outputs.reserve(output_shapes_.size());
+  for (std::size_t i = 0; i < output_shapes_.size(); ++i) {
+    outputs.push_back(allocate_tensor(
+        output_shapes_[i], function_->recording().trace.outputs[i].dtype(), function_->device()));
+  }
+  execute(arguments, outputs);
+  return outputs;
+}
+
+void Invocation::check_outputs(std::span<const Tensor> outputs) const {
+  const std::vector<Value>& results = function_->recording().trace.outputs;
+  if (outputs.size() != results.size())
+    fail("into: the function has {} results, but {} outputs were given", results.size(),
+         outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = outputs[i];
+    if (output.dtype() != results[i].dtype() || output.shape() != output_shapes_[i]) {
+      fail("into: output {} is {}, but the result is {}", i + 1, type_of(output),
+           type_string(results[i].dtype(), to_shape(output_shapes_[i])));
+    }
+    if (output.device() != function_->device())
+      fail("into: output {} is on {} but the function runs on {}; move it with to()", i + 1,
+           output.device().str(), function_->device().str());
+    if (!output.is_writable()) fail("into: output {} was borrowed through a const pointer", i + 1);
+    if (may_overlap_itself(output))
+      fail("into: the elements of output {} overlap each other", i + 1);
+    for (std::size_t other = 0; other < i; ++other) {
+      if (share_memory(output, outputs[other])) {
+        fail("into: outputs {} and {} overlap", other + 1, i + 1);
+      }
+    }
+  }
+}
+
+bool Invocation::can_write_directly(const Tensor& output,
+                                    std::span<const Argument> arguments) const {
+  const auto overlaps = [&](const Argument& input) {
+    return input.tensor != nullptr && may_overlap(output, *input.tensor);
+  };
+  // GPU kernels store 16 bytes at a time.
+  return output.is_contiguous() && (function_->device() == Device::cpu() || is_aligned(output)) &&
+         std::ranges::none_of(arguments, overlaps) &&
+         std::ranges::none_of(function_->recording().captured, overlaps);
+}
+
+void Invocation::run_into(std::span<const Tensor> outputs,
+                          std::span<const Argument> arguments) const {
+  check_outputs(outputs);
+  const auto is_direct = [&](const Tensor& output) {
+    return can_write_directly(output, arguments);
+  };
+  for (const Tensor& output : outputs) output.mutable_data();
+  if (std::ranges::all_of(outputs, is_direct)) return execute(arguments, outputs);
+  std::vector<Tensor> staged;
+  staged.reserve(outputs.size());
+  for (const Tensor& output : outputs)
+    staged.push_back(is_direct(output)
+                         ? output
+                         : allocate_tensor(output.shape(), output.dtype(), function_->device()));
+  execute(arguments, staged);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (staged[i].data() != outputs[i].data()) outputs[i].copy_from(staged[i]);
+  }
+}
+
+}  // namespace fusewright::detail

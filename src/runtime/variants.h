@@ -1,0 +1,43 @@
+#pragma once
+
+// Decides when a function is traced again, and which of its sizes then have names.
+
+#include "runtime/deferred_backward.h"
+
+namespace fusewright::detail {
+
+struct Variant {
+  std::shared_ptr<const Specialisation> forward;
+  /// True if it was compiled ahead, and so is never dropped.
+  bool is_declared = false;
+  std::shared_ptr<DeferredBackward> backward = std::make_shared<DeferredBackward>(forward);
+};
+
+class Variants {
+ public:
+  static constexpr std::size_t capacity = 128;
+
+  Variants(FlatFunction<Value> traced, JitOptions options)
+      : traced_(std::move(traced)), options_(std::move(options)) {}
+
+  const FlatFunction<Value>& traced() const { return traced_; }
+  /// One that fits, with the values of its named sizes.
+  std::pair<Variant, SizeBindings> find_or_add(const Arguments& arguments);
+  /// Compiles for all the arguments that fit the specs.
+  void declare(const std::vector<ArgumentSpec>& specs, const Lengths& lengths, Device device);
+  /// A trace for just these arguments, which is not kept.
+  Inspection inspect(const Arguments& arguments) const;
+
+ private:
+  Recording trace(const Pattern& pattern, const std::vector<std::string>& names = {}) const;
+  Variant make_variant(Recording recording, Pattern pattern) const;
+  Variant specialise(const Arguments& arguments) const;
+
+  FlatFunction<Value> traced_;
+  JitOptions options_;
+  std::mutex mutex_;
+  /// From the oldest, which has the fewest names and so the best code.
+  std::vector<Variant> variants_;
+};
+
+}  // namespace fusewright::detail
