@@ -149,6 +149,8 @@ class Arranger {
       if (contiguous) add_accumulators();
       return;
     }
+    // Each phase then leaves fewer partial results than it was given.
+    result_.workers->most = result_.workers->for_work(reach_of(lead.over));
     // A worker takes whole lines of a reduction down columns, and accumulates them.
     if (!contiguous) std::swap(result_.inner, result_.serial);
     result_.partial = waiting_reductions();

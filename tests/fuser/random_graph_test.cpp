@@ -45,7 +45,7 @@ const std::vector<std::string> exact_forms{
     "max({0}, -1, keepdims=True) + 0", "min({0}, -2, keepdims=True) + 0", "max({0}) + 0",
     "{0} - (max({0}, -1, keepdims=True) + 0)", "cumsum(cast({0}, i32), -1)",
     "cumsum(cast({0}, i8), 0, reverse=True)", "cumprod(cast({0}, i16) | 1)", "sort({0})",
-    "argsort({0}, 0, descending=True)", "topk({0}, 2)[1]", "take_along_axis({0}, argsort({1}))",
+    "argsort({0}, 0, descending=True)", "topk({0}, 2)[1]", "take_along_axis({0} + {1}, argsort({1}))",
     "one_hot(cast({0} > 0, i32), 3)", "{0} + rand([1], key=5)"};
 const std::vector<std::string> inexact_forms{
     "exp({0})",        "log({0})", "pow({0}, {1})", "pow({0}, 1.5)", "tanh({0})",      "erf({0})",
