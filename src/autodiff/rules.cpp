@@ -157,10 +157,11 @@ Cotangent pull_back_gather(const Node& node, const Cotangent& cotangent) {
   const int axis = node.along().axis;
   if (const Dim& count = node.shape[axis]; !count.is_constant() || count != 1)
     return {scatter_add(zeros_like(x), index, settle(cotangent), axis)};
+  const DType dtype = index_dtype_for(x.shape()[axis]);
   // With one pick in each row, a comparison takes the place of an array of zeros.
   return restrict_to(
       rearranged(cotangent, [&](const Value& g) { return broadcast_to(g, x.shape()); }),
-      index == iota(x.shape(), axis));
+      cast(index, dtype) == iota(x.shape(), axis, dtype));
 }
 
 Cotangent pull_back_scatter(const Node& node, bool to_array, const Cotangent& cotangent) {

@@ -12,10 +12,11 @@ constexpr std::int64_t tasks_wanted = 64;
 constexpr std::int64_t most_accumulating_workers = 256;
 constexpr std::int64_t task_elements = 16384;
 constexpr std::int64_t tile_elements = 2048;
-constexpr std::int64_t crossing_tile_elements = 128;
+/// More lines of a transposed array would evict each other where its stride is a power of two.
+constexpr std::int64_t crossing_tile_elements = 16;
 constexpr std::int64_t streaming_bytes = std::int64_t{8} << 20;
 /// A row's kept values lie on the stack, and only pay while they stay in the cache.
-constexpr std::int64_t max_kept_bytes = std::int64_t{96} << 10;
+constexpr std::int64_t max_kept_bytes = std::int64_t{256} << 10;
 constexpr int keeping_cost = 8;
 
 /// Enough lines for each worker that its partial results are little beside them.
@@ -65,6 +66,21 @@ int axis_to_split(const Phase& phase) {
   return phase.first_inner() + static_cast<int>(found - phase.inner.begin());
 }
 
+/// The processor fetches ahead only within a page, and only while loads are missing the cache.
+void plan_prefetching(Phase& phase) {
+  constexpr std::int64_t longest_row = 16384;
+  constexpr int lines_ahead = 8;
+  Schedule& schedule = phase.schedule;
+  if (phase.passes.empty() || phase.splits_rows()) return;
+  if (!phase.runs_along_rows()) {
+    schedule.prefetch_axis = phase.axis_count() - 1;
+    schedule.prefetch_steps = lines_ahead;
+  } else if (phase.passes.size() > 1 && magnitude(element_count(phase.inner)) <= longest_row) {
+    schedule.prefetch_axis = phase.first_inner() - 1;
+    schedule.prefetch_steps = 1;
+  }
+}
+
 class CpuPolicy final : public Policy {
  public:
   std::optional<WorkerCount> split(const Rows& rows) const override {
@@ -111,6 +127,7 @@ class CpuPolicy final : public Policy {
       const bool crosses =
           !phase.serial.empty() && crossing_axis(phase.instructions, schedule.vector_axis);
       schedule.tile = crosses ? crossing_tile_elements : tile_elements;
+      schedule.unroll = std::min(schedule.unroll, static_cast<int>(schedule.tile) / schedule.lanes);
       if (!phase.inner.empty()) schedule.tile = std::int64_t{schedule.lanes} * schedule.unroll;
     }
     std::int64_t bytes_written = 0;
@@ -119,6 +136,7 @@ class CpuPolicy final : public Policy {
         bytes_written += element_count(buffer.shape).example() * size_of(buffer.dtype);
     }
     schedule.streams = bytes_written >= streaming_bytes;
+    plan_prefetching(phase);
   }
 };
 

@@ -7,9 +7,7 @@
 namespace fusewright::detail {
 namespace {
 
-bool fits_i32(const Dim& size) {
-  return size.is_constant() && std::in_range<std::int32_t>(size.value());
-}
+bool fits_i32(const Dim& size) { return index_dtype_for(size) == i32; }
 
 /// Rounds down, if the sizes are numbers.
 Dim rough_quotient(const Dim& size, const Dim& divisor) {

@@ -33,10 +33,9 @@ bool Kernel::is_idle() const {
                              [](const Phase& phase) { return element_count(phase.outer) == 0; });
 }
 
-std::optional<Field> field_of(const Phase& phase, const Access& access,
-                              const std::vector<Access>& others) {
+std::optional<Field> field_of(const Access& access, int axis, const std::vector<Access>& others) {
   constexpr std::int64_t widest_record = 16;
-  const Dim& stride = access.strides[phase.schedule.vector_axis];
+  const Dim& stride = access.strides[axis];
   if (!stride.is_constant() || stride.value() < 2 || stride.value() > widest_record)
     return std::nullopt;
   const std::int64_t width = stride.value();

@@ -55,7 +55,8 @@ AxisMask mask_of(const std::vector<int>& axes);
 /// - `iota`, which is the position that `access` stands for.
 /// - `wrap_index(index, guard)`, which is -1 unless `guard` holds and `index` fits `size`. If only
 ///   the second fails, it reports a fault with the code `constant`.
-/// - Reductions and scans, along the axes `over`.
+/// - Reductions and scans, along the axes `over`. An f64 sum of f32 terms may add a few in f32
+/// first.
 struct Instruction {
   Op op = Op::constant;
   DType dtype = f32;
@@ -124,6 +125,9 @@ struct Schedule {
   int unroll = 1;
   /// Outputs bypass the cache.
   bool streams = false;
+  /// If set, the last pass asks for what the loads will read this many steps on along this axis.
+  int prefetch_axis = -1;
+  int prefetch_steps = 0;
   /// The inner axis of which each worker takes a run, if rows are split.
   int split_axis = -1;
 
@@ -216,7 +220,7 @@ void for_each_access(const Phase& phase, Visit visit) {
   }
 }
 
-/// An access as one field of records that follow each other along the vector axis.
+/// An access as one field of records that follow each other along an axis.
 struct Field {
   /// The access of the first field in use.
   Access record;
@@ -226,10 +230,9 @@ struct Field {
   int width = 1;
 };
 
-/// Nothing unless `access` takes short steps along the vector axis. `others` are the accesses that
-/// may be its fellow fields.
-std::optional<Field> field_of(const Phase& phase, const Access& access,
-                              const std::vector<Access>& others);
+/// Nothing unless `access` takes short steps along `axis`. `others` are the accesses that may be
+/// its fellow fields.
+std::optional<Field> field_of(const Access& access, int axis, const std::vector<Access>& others);
 /// The accesses of the loads that have no index and no guard.
 std::vector<Access> plain_loads(const Phase& phase);
 

@@ -21,7 +21,10 @@ bool is_packed(const Kernel& kernel, const Phase& phase, const Access& access, i
 }
 
 std::optional<Field> packed_field(const Kernel& kernel, const Phase& phase, const Access& access) {
-  std::optional<Field> field = field_of(phase, access, plain_loads(phase));
+  // Threads that all want the same record still fetch it once.
+  int axis = phase.schedule.vector_axis;
+  while (axis > 0 && access.strides[axis] == 0) --axis;
+  std::optional<Field> field = field_of(access, axis, plain_loads(phase));
   const bool packs = field && field->span == field->width &&
                      std::has_single_bit(static_cast<unsigned>(field->width)) &&
                      field->width * size_of(kernel.buffers[access.buffer].dtype) <= pack_bytes &&

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "fuser/dataflow.h"
+#include "fuser/long_scans.h"
 #include "fuser/stores.h"
 #include "graph/names.h"
 #include "graph/simplify.h"
@@ -100,7 +101,7 @@ class Placer {
 
 Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
                bool fuse) {
-  Plan plan{expose_stores(simplify(graph))};
+  Plan plan{expose_stores(simplify(target.is_gpu ? split_long_scans(graph) : graph))};
   const Grouping grouping = group(plan.graph, fuse);
   plan.refusals = grouping.refusals;
   Layouts by_node;

@@ -47,8 +47,8 @@ class KernelPrinter {
                  ? fmt::format(" block={} threads_per_row={} steps={} tiles={} wide={}\n",
                                s.block_threads, s.threads_per_row, s.steps, s.warps_are_tiles,
                                s.wide_indices)
-                 : fmt::format(" unroll={} tile={} streams={} split={}\n", s.unroll, s.tile,
-                               s.streams, s.split_axis);
+                 : fmt::format(" unroll={} tile={} streams={} split={} prefetch={}x{}\n", s.unroll,
+                               s.tile, s.streams, s.split_axis, s.prefetch_axis, s.prefetch_steps);
     for (const Pass& pass : phase.passes) {
       text_ += "    pass\n";
       for (const int value : pass.recalled) text_ += fmt::format("      recall %{}\n", value);

@@ -8,6 +8,7 @@
 
 #include "fuser/arrangement.h"
 #include "fuser/passes.h"
+#include "fuser/staging.h"
 #include "fuser/unroll.h"
 
 namespace fusewright::detail {
@@ -105,7 +106,12 @@ class PhaseTaker {
     for (auto loop = order_.rbegin(); loop != order_.rend(); ++loop) {
       if ((loops & bit(*loop)) == 0) continue;
       access.strides[*loop] = element_count(shape);
-      shape.insert(shape.begin(), rest_.loops[*loop]);
+      // A CPU can then update an accumulator's last vector without a mask.
+      const Dim& extent = rest_.loops[*loop];
+      const bool is_padded =
+          !target_.is_gpu && *loop == vector_loop_ && extent.is_constant() && arranged_.serial != 0;
+      shape.insert(shape.begin(),
+                   is_padded ? round_up(extent.value(), target_.vector_bits / 32) : extent);
     }
     kernel_.buffers.push_back({"", Buffer::Role::scratch, dtype, shape});
     return access;
@@ -154,10 +160,8 @@ class PhaseTaker {
       nest = rewritten(nest, [](NestBuilder& builder, int /*value*/, Instruction instruction) {
                if (instruction.op != Op::sum || instruction.dtype != f32)
                  return builder.add(std::move(instruction));
-               return builder.convert(
-                   builder.reduce(Op::sum, builder.convert(instruction.operands.front(), f64),
-                                  instruction.over),
-                   f32);
+               instruction.dtype = f64;
+               return builder.convert(builder.add(std::move(instruction)), f32);
              }).nest;
     }
     Phase phase = divide_into_passes(pruned(nest), outer_count_, serial_count);
@@ -232,14 +236,18 @@ Kernel schedule(Lowered lowered, const Target& target, int first_count) {
     const Shape keys = kernel.buffers.front().shape;
     kernel.buffers.insert(kernel.buffers.end(), 2, {"", Buffer::Role::scratch, i64, keys});
   }
+  const auto add_phases = [&](Nest nest) {
+    while (!nest.stores.empty())
+      nest = PhaseTaker(tidied(nest), kernel, target, first_count).take();
+  };
   for (Nest& nest : lowered.nests) {
     if (!target.is_gpu) {
       nest = unroll_short_loops(tidied(nest));
+      add_phases(stage_reused_loads(nest, kernel.buffers));
     } else if (nest.stores.front().ordered != 0) {
       nest = with_owners(std::move(nest));
     }
-    while (!nest.stores.empty())
-      nest = PhaseTaker(tidied(nest), kernel, target, first_count).take();
+    add_phases(std::move(nest));
   }
   kernel.sizes = named_sizes(kernel);
   return std::move(kernel);

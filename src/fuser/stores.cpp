@@ -28,22 +28,16 @@ class StoreExposer {
   }
 
   Graph run() {
-    Trace trace{{}, {}, graph_.output_names()};
-    for (int node = 0; node < graph_.size(); ++node) {
-      values_.push_back(graph_[node].kind() == Kind::leaf ? graph_.value(node) : rebuild(node));
-      if (node < graph_.input_count()) trace.inputs.push_back(values_.back());
-    }
-    for (const int output : graph_.outputs()) trace.outputs.push_back(values_[output]);
-    return Graph(trace);
+    for (int input = 0; input < graph_.input_count(); ++input)
+      values_.push_back(graph_.value(input));
+    return rebuilt(graph_, [&](int number, Node node) {
+      return values_.emplace_back(rebuild(number, std::move(node)));
+    });
   }
 
  private:
-  Value rebuild(int number) const {
-    Node node = graph_[number];
-    const LabelScope label(node.label);
+  Value rebuild(int number, Node node) const {
     const std::vector<int>& operands = graph_.operands(number);
-    std::ranges::transform(operands, node.operands.begin(),
-                           [&](int operand) { return values_[operand]; });
     if (node.op == Op::argsort)
       node.operands = {make_node(Op::copy, node.operands.front().shape(), node.operands)};
     const bool assembles =

@@ -93,6 +93,7 @@ Nest unroll_short_loops(Nest nest) {
     const std::int64_t count = magnitude(nest.loops.back());
     std::int64_t cost = 0;
     for (const Instruction& instruction : nest.instructions) {
+      if (instruction.op == Op::gather) cost += max_unrolled_cost / 4;
       if (instruction.axes != 0) cost += instruction.is_load() ? 4 : primitive(instruction.op).cost;
     }
     copies *= count;

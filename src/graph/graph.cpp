@@ -62,4 +62,20 @@ Graph::Graph(const Trace& trace)
   for (const Value& output : trace.outputs) outputs_.push_back(numbers.at(&Node::of(output)));
 }
 
+Graph rebuilt(const Graph& graph, const std::function<Value(int, Node)>& replace) {
+  Trace trace{{}, {}, graph.output_names()};
+  for (int input = 0; input < graph.input_count(); ++input)
+    trace.inputs.push_back(graph.value(input));
+  std::vector<Value> values = trace.inputs;
+  for (int number = graph.input_count(); number < graph.size(); ++number) {
+    Node node = graph[number];
+    const LabelScope label(node.label);
+    node.operands.clear();
+    for (const int operand : graph.operands(number)) node.operands.push_back(values[operand]);
+    values.push_back(replace(number, std::move(node)));
+  }
+  for (const int output : graph.outputs()) trace.outputs.push_back(values[output]);
+  return Graph(trace);
+}
+
 }  // namespace fusewright::detail

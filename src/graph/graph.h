@@ -52,4 +52,8 @@ class Graph {
   std::vector<std::string> output_names_;
 };
 
+/// A copy in which `replace` makes each node but the inputs, given its number and its form on the
+/// new operands.
+Graph rebuilt(const Graph& graph, const std::function<Value(int, Node)>& replace);
+
 }  // namespace fusewright::detail

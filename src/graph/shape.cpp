@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "graph/fail.h"
 #include "graph/size_watch.h"
@@ -42,6 +43,10 @@ std::optional<Dim> exact_quotient(const Dim& dim, const Dim& divisor) {
 bool is_never_negative(const Dim& dim) {
   return std::ranges::all_of(DimTerm::split(dim),
                              [](const DimTerm& term) { return term.coefficient > 0; });
+}
+
+DType index_dtype_for(const Dim& size) {
+  return size.is_constant() && std::in_range<std::int32_t>(size.value()) ? i32 : i64;
 }
 
 bool is_identifier(std::string_view name) {

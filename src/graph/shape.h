@@ -38,6 +38,8 @@ bool is_multiple_of(const Dim& dim, std::int64_t divisor);
 std::optional<Dim> exact_quotient(const Dim& dim, const Dim& divisor);
 /// True if that is plain from its terms.
 bool is_never_negative(const Dim& dim);
+/// i32 if that is sure to hold `size`, since twice as many fit a vector, and otherwise i64.
+DType index_dtype_for(const Dim& size);
 bool is_identifier(std::string_view name);
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {

@@ -43,9 +43,7 @@ Value position_of(std::string_view name, decltype(max) extreme, const Value& x, 
     fail("{}: {} has no elements along the axes [{}]", name, type_of(x), fmt::join(axes, ", "));
   Shape reduced(x.ndim(), 1);
   for (const int along : axes) reduced[along] = x.shape()[along];
-  // Twice as many i32s fit a vector.
-  const DType dtype = count.is_constant() && std::in_range<std::int32_t>(count.value()) ? i32 : i64;
-  const Value positions = reshape(iota({count}, 0, dtype), reduced);
+  const Value positions = reshape(iota({count}, 0, index_dtype_for(count)), reduced);
   const Value is_extreme = (x == extreme(x, axis, true)) | isnan(x);
   return mark({name, reduction_attributes(axis, keep_axes)}, {x},
               cast(min(where(is_extreme, positions, Value(count)), axis, keep_axes), i64));

@@ -63,21 +63,37 @@ void* take_cached(int size_class) {
   return block;
 }
 
+bool uses_huge_pages(std::int64_t capacity) { return capacity >= 2 * huge_page; }
+
+void* allocate_fresh(std::int64_t capacity) {
+  if (!uses_huge_pages(capacity))
+    return std::aligned_alloc(cache_line,
+                              round_up(std::max<std::int64_t>(capacity, 1), cache_line));
+  // Arrays that started at the same place in their pages would compete for the same cache sets.
+  constexpr std::int64_t stagger = 73 * cache_line;
+  static std::atomic<std::uint32_t> blocks{0};
+  const std::int64_t offset = blocks++ % 32 * stagger;
+  void* pages = nullptr;
+  if (posix_memalign(&pages, huge_page, offset + capacity) != 0) return nullptr;
+  madvise(pages, offset + capacity, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(pages) + offset;
+}
+
+void release(void* block, std::int64_t capacity) {
+  const std::uintptr_t offset =
+      uses_huge_pages(capacity) ? reinterpret_cast<std::uintptr_t>(block) % huge_page : 0;
+  std::free(static_cast<std::byte*>(block) - offset);
+}
+
 /// Frees the largest blocks first.
 void shrink_cache_to(std::int64_t bytes) {
   for (int size_class = class_of(max_cached_bytes); size_class >= 0 && cache().bytes > bytes;) {
-    void* block = take_cached(size_class);
-    if (block == nullptr) --size_class;
-    std::free(block);
+    if (void* block = take_cached(size_class)) {
+      release(block, capacity_of(size_class));
+    } else {
+      --size_class;
+    }
   }
-}
-
-void* allocate_fresh(std::int64_t bytes) {
-  const std::int64_t alignment = bytes >= 2 * huge_page ? huge_page : cache_line;
-  void* block =
-      std::aligned_alloc(alignment, round_up(std::max<std::int64_t>(bytes, 1), alignment));
-  if (block != nullptr && alignment == huge_page) madvise(block, bytes, MADV_HUGEPAGE);
-  return block;
 }
 
 bool is_cacheable(std::int64_t bytes) {
@@ -99,7 +115,7 @@ void* allocate_host(std::int64_t bytes) {
 }
 
 void free_host(void* block, std::int64_t bytes) {
-  if (!is_cacheable(bytes)) return std::free(block);
+  if (!is_cacheable(bytes)) return release(block, bytes);
   const int size_class = class_of(bytes);
   shrink_cache_to(max_cached_bytes - capacity_of(size_class));
   Bin& bin = cache().bins[size_class];

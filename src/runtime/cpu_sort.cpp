@@ -39,6 +39,22 @@ void radix_sort(std::span<std::uint64_t>& items, std::span<std::uint64_t>& spare
   }
 }
 
+/// `best` holds the first positions, and ends up with those of the lowest ranks, in order.
+template <typename RankAt>
+void select_first(std::span<std::uint64_t> best, std::uint64_t length, RankAt rank_at) {
+  const auto order = [&](std::uint64_t position) { return std::pair(rank_at(position), position); };
+  std::ranges::make_heap(best, {}, order);
+  std::uint64_t worst = rank_at(best.front());
+  for (std::uint64_t position = best.size(); position < length; ++position) {
+    if (rank_at(position) >= worst) continue;
+    std::ranges::pop_heap(best, {}, order);
+    best.back() = position;
+    std::ranges::push_heap(best, {}, order);
+    worst = rank_at(best.front());
+  }
+  std::ranges::sort_heap(best, {}, order);
+}
+
 template <typename Key, bool Descending>
 void sort_rows(void* const* buffers, const std::int64_t* sizes, std::int64_t begin,
                std::int64_t end) {
@@ -48,15 +64,16 @@ void sort_rows(void* const* buffers, const std::int64_t* sizes, std::int64_t beg
   std::span items(static_cast<std::uint64_t*>(buffers[2]) + begin * length, length);
   std::span spare(static_cast<std::uint64_t*>(buffers[3]) + begin * length, length);
   const bool wants_few = count * 32 < length;
-  const bool uses_radix =
-      length >= shortest_radix_row && std::cmp_less_equal(length, low_half) && !wants_few;
+  const bool uses_radix = length >= shortest_radix_row && std::cmp_less_equal(length, low_half);
   for (std::int64_t row = begin; row < end; ++row) {
     const Key* keys = static_cast<const Key*>(buffers[0]) + row * length;
     const auto rank_at = [&](std::uint64_t position) -> std::uint64_t {
       return Descending ? ~rank_of(keys[position]) : rank_of(keys[position]);
     };
-    std::iota(items.begin(), items.end(), 0);
-    if (uses_radix) {
+    std::iota(items.begin(), items.begin() + (wants_few ? count : length), 0);
+    if (wants_few) {
+      select_first(items.first(count), length, rank_at);
+    } else if (uses_radix) {
       for (std::size_t shift = 0; shift < 8 * sizeof(Key); shift += 32) {
         for (std::uint64_t& item : items)
           item = (rank_at(item & low_half) >> shift << 32) | (item & low_half);
@@ -65,14 +82,8 @@ void sort_rows(void* const* buffers, const std::int64_t* sizes, std::int64_t beg
       for (std::uint64_t& item : items) item &= low_half;
     } else {
       std::ranges::transform(items, spare.begin(), rank_at);
-      const auto order = [&](std::uint64_t position) {
-        return std::pair(spare[position], position);
-      };
-      if (count < length) {
-        std::ranges::partial_sort(items, items.begin() + count, {}, order);
-      } else {
-        std::ranges::sort(items, {}, order);
-      }
+      std::ranges::sort(
+          items, {}, [&](std::uint64_t position) { return std::pair(spare[position], position); });
     }
     std::copy_n(items.begin(), count, static_cast<std::int64_t*>(buffers[1]) + row * count);
   }

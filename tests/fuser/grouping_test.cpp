@@ -55,8 +55,9 @@ TEST(Fusion, SumsAlongAndAcrossRowsReadTheirInputOnce) {
 }
 
 TEST(Fusion, ViewsCostNoKernel) {
-  for (const std::string view : {"transpose(x)", "reshape(transpose(x), [32, -1])", "flip(x)[::3]", "pad(x, 2, 'reflect')", "concat([x, e], 1)",
-                                 "stack([x, e])", "split(x, 2)[1]", "take(x, arange(9) * 7, 0)"}) {
+  for (const std::string view :
+       {"transpose(x)", "reshape(transpose(x), [32, -1])", "flip(x)[::3]", "pad(x, 2, 'reflect')",
+        "concat([x, e], 1)", "stack([x, e])", "split(x, 2)[1]", "take(x, arange(9) * 7, 0)"}) {
     const Explanation explanation = explain("y = exp(" + view + "); output y");
     EXPECT_THAT(explanation.kernels, SizeIs(1)) << view;
     EXPECT_EQ(explanation.temporary_bytes, 0) << view;
@@ -72,9 +73,12 @@ TEST(Fusion, AMaskIsRecomputedAcrossKernels) {
 
 TEST(Fusion, EachRefusalHasItsReason) {
   const auto reasons = [](const std::string& statements) { return explain(statements).str(); };
-  EXPECT_THAT(reasons("y = x / sum(x, 0) + max(x, 1, keepdims=True); output y"), HasSubstr("broadcast along other axes"));
-  EXPECT_THAT(reasons("y = cumsum(cumsum(x, 0), 1); output y"), HasSubstr("a scan in one runs along other axes"));
-  EXPECT_THAT(reasons("y = x + exp(b); output y"), HasSubstr("repeat the first's work along a broadcast"));
+  EXPECT_THAT(reasons("y = x / sum(x, 0) + max(x, 1, keepdims=True); output y"),
+              HasSubstr("broadcast along other axes"));
+  EXPECT_THAT(reasons("y = cumsum(cumsum(x, 0), 1); output y"),
+              HasSubstr("a scan in one runs along other axes"));
+  EXPECT_THAT(reasons("y = x + exp(b); output y"),
+              HasSubstr("repeat the first's work along a broadcast"));
   EXPECT_THAT(reasons("t = exp(x); y = t + t[::-1]; output y"), HasSubstr("through a slice"));
   EXPECT_THAT(reasons("y = sort(exp(x)); output y"), HasSubstr("a kernel of its own"));
   EXPECT_THAT(reasons("t = exp(x); y = t + exp(t[0]); output y"),

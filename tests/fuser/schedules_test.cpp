@@ -7,7 +7,7 @@
 namespace fusewright::tests {
 namespace {
 
-const std::vector<Sizes> awkward_shapes{{2001, 3},  {403, 10}, {1, 70'001}, {2, 40'000},
+const std::vector<Sizes> awkward_shapes{{2001, 3},  {403, 10}, {1, 70'001}, {2, 40'960},
                                         {9001, 17}, {67, 131}, {33, 1024},  {3, 3000}};
 
 /// All of these are exact, so the order of their sums does not show.
@@ -18,6 +18,8 @@ const std::vector<std::string> sweeps{
     "x - max(x, 0)",
     "cumsum(x, 1)",
     "cumsum(x, 0, reverse=True)",
+    "cumprod(sign(x + 0.5), reverse=True)",
+    "x[:, None, 0] * x[:40, 1]",
     "transpose(x) * 2",
     "c = x - max(x, 1, keepdims=True); concat([c, sum(c * x, 0, keepdims=True)]) + min(c)"};
 
@@ -52,6 +54,12 @@ TEST_P(Schedules, ShareOneLongRowAndATallNarrowArrayAmongWorkers) {
       tasks *= std::stoll(extent);
     EXPECT_GE(tasks, test_device == Device::cpu() ? 64 : 1000) << text;
   }
+}
+
+TEST(GpuSchedules, ShareALongScanAmongBlocks) {
+  const std::string source =
+      parse_graph("input x: f32[100000000]; y = cumsum(x); output y").dump(Emit::cuda);
+  EXPECT_THAT(source, HasSubstr("Launch 48828 blocks"));
 }
 
 using CudaCounts = SimulatorTest;

@@ -25,7 +25,7 @@ BlockEmitter::BlockEmitter(Builder& builder, const Kernel& kernel, const Phase& 
   for (const Pass& pass : phase.passes) {
     for (const int value : pass.kept)
       kept_rows_[value] =
-          builder.stack_array(phase.instructions[value].dtype, element_count(phase.inner).value());
+          builder.stack_array(phase.instructions[value].dtype, element_count(padded_row()).value());
   }
 }
 
@@ -56,13 +56,21 @@ Place BlockEmitter::place(const Scope& scope, const Access& access) const {
   return place_in(scope, buffers_[access.buffer], kernel_.buffers[access.buffer].dtype, access);
 }
 
+Shape BlockEmitter::padded_row() const {
+  Shape shape = phase_.inner;
+  shape.back() = round_up(shape.back().value(), builder_.lanes());
+  return shape;
+}
+
 Place BlockEmitter::kept_place(const Scope& scope, int value) const {
   const Instruction& instruction = phase_.instructions[value];
   Access access{.strides = Shape(phase_.first_inner(), 0)};
-  for (const Dim& stride : row_major_strides(phase_.inner))
+  for (const Dim& stride : row_major_strides(padded_row()))
     access.strides.push_back(
         (instruction.axes & bit(static_cast<int>(access.strides.size()))) != 0 ? stride : 0);
-  return place_in(scope, kept_rows_.at(value), instruction.dtype, access);
+  Place result = place_in(scope, kept_rows_.at(value), instruction.dtype, access);
+  result.mask.reset();
+  return result;
 }
 
 bool BlockEmitter::varies(int value) const {
@@ -114,7 +122,7 @@ Vec BlockEmitter::emit(const Scope& scope, int value, Maths& maths) const {
 
 Vec BlockEmitter::load(const Scope& scope, const Access& access) const {
   const std::optional<Field> field =
-      scope.mask ? std::nullopt : field_of(phase_, access, plain_loads_);
+      scope.mask ? std::nullopt : field_of(access, phase_.schedule.vector_axis, plain_loads_);
   return field && shuffles_pay(builder_, *field)
              ? load_field(place(scope, field->record), *field, scope.parts)
              : builder_.load(place(scope, access), scope.parts);
@@ -188,7 +196,7 @@ std::vector<Store> BlockEmitter::store_whole_records(const Scope& scope,
     if (is_plain(store)) accesses.push_back(store.access);
   }
   for (const Access& access : accesses) {
-    const std::optional<Field> field = field_of(phase_, access, accesses);
+    const std::optional<Field> field = field_of(access, phase_.schedule.vector_axis, accesses);
     if (!field || field->position != 0 || !shuffles_pay(builder_, *field)) continue;
     std::vector<Vec> fields;
     std::vector<Store> rest = stores;
@@ -209,9 +217,11 @@ std::vector<Store> BlockEmitter::store_whole_records(const Scope& scope,
 
 void BlockEmitter::store(const Scope& scope, const Block& block) const {
   for (const Store& store : scope.mask ? block.stores : store_whole_records(scope, block.stores)) {
-    const Place target = store.index < 0
-                             ? place(scope, store.access)
-                             : indirect_place(scope, store.access, store.index, store.guard);
+    Place target = store.index < 0 ? place(scope, store.access)
+                                   : indirect_place(scope, store.access, store.index, store.guard);
+    if (store.is_accumulator() && target.mask &&
+        is_multiple_of(kernel_.buffers[store.access.buffer].shape.back(), builder_.lanes()))
+      target.mask.reset();
     const Vec value =
         store.combine == Op::copy
             ? scope[store.value]
@@ -237,8 +247,20 @@ void BlockEmitter::recall(Scope& scope, const Pass& pass) const {
   }
 }
 
+void BlockEmitter::prefetch(const Scope& scope) const {
+  const Schedule& schedule = phase_.schedule;
+  for (Access access : plain_loads_) {
+    const Dim& stride = access.strides[schedule.prefetch_axis];
+    if (stride == 0 || access.strides[schedule.vector_axis] != 1) continue;
+    access.offset = access.offset + stride * schedule.prefetch_steps;
+    builder_.prefetch(place(scope, access), scope.parts);
+  }
+}
+
 void BlockEmitter::finish_step(const Scope& scope, const Pass& pass) const {
   store(scope, pass.body);
+  if (phase_.schedule.prefetch_steps > 0 && &pass == &phase_.passes.back() && !scope.mask)
+    prefetch(scope);
   for (const int value : pass.kept)
     builder_.store(kept_place(scope, value), scope[value], scope.parts, false);
   for (const auto& [value, carry] : carries_)

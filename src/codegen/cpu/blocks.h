@@ -43,10 +43,13 @@ class BlockEmitter {
 
  private:
   Place place_in(const Scope& scope, llvm::Value* base, DType dtype, const Access& access) const;
+  /// With whole vectors, since a masked store is slow to read back.
+  Shape padded_row() const;
   Place kept_place(const Scope& scope, int value) const;
   Place indirect_place(const Scope& scope, const Access& access, int index, int guard) const;
   bool varies(int value) const;
   bool is_streamed(const Store& store) const;
+  void prefetch(const Scope& scope) const;
   /// Returns the stores that it did not make.
   std::vector<Store> store_whole_records(const Scope& scope, std::vector<Store> stores) const;
 

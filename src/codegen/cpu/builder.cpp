@@ -292,9 +292,8 @@ Vec Builder::get(const Variable& variable) {
   });
 }
 
-void Builder::set(const Variable& variable, const Vec& value, bool all_parts) {
-  const int parts = all_parts ? variable.initial.count : value.count;
-  for (int part = 0; part < parts; ++part)
+void Builder::set(const Variable& variable, const Vec& value) {
+  for (int part = 0; part < variable.initial.count; ++part)
     state_->ir.CreateStore(value[part], variable.slots[part]);
 }
 

@@ -125,8 +125,7 @@ class Builder {
 
   Variable variable(const Vec& initial, int parts = 1);
   Vec get(const Variable& variable);
-  /// Sets as many parts as `value` has, unless `all_parts`.
-  void set(const Variable& variable, const Vec& value, bool all_parts = true);
+  void set(const Variable& variable, const Vec& value);
   void when(const Vec& condition, const std::function<void()>& likely,
             const std::function<void()>& unlikely);
   void loop(const std::function<Vec()>& condition, const std::function<void()>& body);

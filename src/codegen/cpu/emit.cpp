@@ -200,19 +200,20 @@ class PhaseEmitter {
     std::map<int, Variable> totals;
     for (const int value : pass.reductions) {
       const Instruction& reduction = phase_.instructions[value];
-      totals[value] =
-          builder_.variable(identity_for(builder_, combiner_of(reduction.op), reduction.dtype),
-                            along_rows ? schedule_.unroll : scope.parts);
+      totals[value] = builder_.variable(
+          identity_for(builder_, combiner_of(reduction.op), reduction.dtype), scope.parts);
     }
     sweep(scope, pass, phase_.first_inner(), [&](Scope& inside) {
       blocks_.finish_step(inside, pass);
       for (const auto& [value, variable] : totals) {
         const Instruction& reduction = phase_.instructions[value];
+        const Op combiner = combiner_of(reduction.op);
         Vec term = inside[reduction.operands.front()];
-        if (inside.mask && along_rows) term = select(*inside.mask, term, variable.initial.part(0));
-        Vec total = builder_.get(variable);
-        total.count = inside.parts;
-        builder_.set(variable, emit_join(combiner_of(reduction.op), total, term), false);
+        if (along_rows && inside.mask)
+          term = select(*inside.mask, term, identity_for(builder_, combiner, term.dtype));
+        if (along_rows) term = across_parts(combiner, term, inside.parts);
+        builder_.set(variable,
+                     emit_join(combiner, builder_.get(variable), convert(term, reduction.dtype)));
       }
     });
     for (const auto& [value, variable] : totals) {

@@ -42,10 +42,18 @@ Vec identity_for(Builder& builder, Op combiner, DType dtype) {
   return builder.constant(identity_of(combiner, dtype), dtype);
 }
 
+Vec across_parts(Op combiner, const Vec& x, int parts) {
+  std::vector<Vec> terms;
+  terms.reserve(2 * static_cast<std::size_t>(parts));
+  for (int part = 0; part < parts; ++part) terms.push_back(x.part(part));
+  for (std::size_t next = 0; next + 1 < terms.size(); next += 2)
+    terms.push_back(emit_join(combiner, terms[next], terms[next + 1]));
+  return terms.back();
+}
+
 Vec across_lanes(Op combiner, const Vec& x) {
   Builder& builder = *x.builder;
-  Vec total = x.part(0);
-  for (int part = 1; part < x.count; ++part) total = emit_join(combiner, total, x.part(part));
+  Vec total = across_parts(combiner, x, x.count);
   for (int distance = builder.lanes() / 2; distance > 0; distance /= 2)
     total = emit_join(combiner, total,
                       builder.shuffle(total, total, [&](int lane) { return lane ^ distance; }));

@@ -10,6 +10,8 @@ namespace fusewright::detail::cpu {
 /// The result of a reduction or a scan of nothing, in every lane.
 Vec identity_for(Builder& builder, Op combiner, DType dtype);
 
+/// Joins the parts pairwise, lane by lane.
+Vec across_parts(Op combiner, const Vec& x, int parts);
 /// Joins all lanes of all parts pairwise, and puts the result in every lane.
 Vec across_lanes(Op combiner, const Vec& x);
 /// Joins each lane with `carry` and all the lanes before it.

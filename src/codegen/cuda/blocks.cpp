@@ -78,11 +78,17 @@ void BlockEmitter::define(int value, const std::string& text) {
   writer_.line("const {} {} = {};", value_type(at(value).dtype), values_[value], text);
 }
 
-std::string BlockEmitter::load(const Access& access) const {
+std::string BlockEmitter::load(const Access& access) {
   const std::optional<Field> field = packed_field(kernel_, phase_, access);
   if (!field) return element(access);
-  return fmt::format("load_pack<{}>({} + {}).at[{}]", field->width, writer_.buffer(access.buffer),
-                     offset(field->record), field->position);
+  const std::string& buffer = writer_.buffer(access.buffer);
+  const std::string address = buffer + " + " + offset(field->record);
+  std::string& record = records_[address];
+  if (record.empty()) {
+    record = writer_.names().take(buffer + "_record");
+    writer_.line("const auto {} = load_pack<{}>({});", record, field->width, address);
+  }
+  return fmt::format("{}.at[{}]", record, field->position);
 }
 
 std::string BlockEmitter::scan(int value) {
@@ -144,9 +150,9 @@ void BlockEmitter::compute(const Block& block, AxisMask known) {
 }
 
 void BlockEmitter::scoped(const std::function<void()>& body) {
-  std::vector<std::string> outside = values_;
+  const auto outside = std::pair(values_, records_);
   body();
-  values_ = std::move(outside);
+  std::tie(values_, records_) = outside;
 }
 
 void BlockEmitter::load_packs(const Block& block) {

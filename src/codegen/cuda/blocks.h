@@ -49,7 +49,7 @@ class BlockEmitter {
 
   void define(int value, const std::string& text);
   std::string spell(int value);
-  std::string load(const Access& access) const;
+  std::string load(const Access& access);
   std::string scan(int value);
   void load_packs(const Block& block);
   /// Runs `each_lane`, and then makes the stores.
@@ -67,6 +67,8 @@ class BlockEmitter {
   Visit visit_;
   /// Each instruction's name or literal, once it has been emitted.
   std::vector<std::string> values_;
+  /// The records that have been loaded, by address.
+  std::map<std::string, std::string> records_;
   std::map<int, std::string> packs_;
   std::map<int, std::string> kept_rows_;
   /// What each reduction and scan of the present pass has reached.

@@ -46,19 +46,8 @@ class PhaseEmitter {
   std::string declare(std::string_view type, const std::string& wanted_name,
                       const std::string& text) {
     std::string name = writer_.names().take(wanted_name);
-    writer_.line("const {} {} = {};", type, name, text);
+    writer_.offer(type, name, text);
     return name;
-  }
-
-  bool is_used(int axis) const {
-    bool used = axis == phase_.worker_axis ||
-                (axis == schedule_.vector_axis && schedule_.lanes > 1) || schedule_.warps_are_tiles;
-    for_each_access(phase_,
-                    [&](const Access& access) { used = used || access.strides[axis] != 0; });
-    return used || std::ranges::any_of(phase_.instructions, [&](const Instruction& instruction) {
-             return (instruction.op == Op::iota || instruction.op == Op::recurrence) &&
-                    (instruction.axes & bit(axis)) != 0;
-           });
   }
 
   /// The digits of a row-major position.
@@ -74,8 +63,8 @@ class PhaseEmitter {
 
   void declare_axes(int first, const std::vector<std::string>& indices) {
     for (int i = 0; i < std::ssize(indices); ++i) {
-      if (is_used(first + i) && indices[i] != writer_.axis(first + i))
-        writer_.line("const {} {} = {};", index_type_, writer_.axis(first + i), indices[i]);
+      if (indices[i] != writer_.axis(first + i))
+        writer_.offer(index_type_, writer_.axis(first + i), indices[i]);
     }
   }
 
@@ -191,7 +180,7 @@ class PhaseEmitter {
         writer_.open(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", index_type_, step_,
                                  writer_.ceil_quotient(length, span)));
       }
-      writer_.line("const {} {} = {} * {} + {};", index_type_, position, step_, span, own);
+      writer_.offer(index_type_, position, fmt::format("{} * {} + {}", step_, span, own));
       if (!clamps && !is_whole) writer_.line("if ({} >= {}) break;", position, size(length));
     } else {
       const bool is_split = phase_.splits_rows();

@@ -23,7 +23,17 @@ struct alignas(sizeof(T) * N) Pack {
 )"},
     {"load_pack", R"(template <int N, typename T>
 __device__ inline Pack<T, N> load_pack(const T* source, int count = N) {
-  if (count == N) return *reinterpret_cast<const Pack<T, N>*>(source);
+  if (count == N) {
+    // NVRTC splits a load of single bytes, but not one of whole words.
+    if constexpr (sizeof(T) == 1 && N >= 4) {
+      const auto words = load_pack<N / 4>(reinterpret_cast<const unsigned*>(source));
+      Pack<T, N> bytes;
+#pragma unroll
+      for (int lane = 0; lane < N; ++lane) bytes.at[lane] = T(words.at[lane / 4] >> lane % 4 * 8);
+      return bytes;
+    }
+    return *reinterpret_cast<const Pack<T, N>*>(source);
+  }
   Pack<T, N> pack = {};
 #pragma unroll
   for (int lane = 0; lane < N; ++lane) {

@@ -8,6 +8,22 @@
 
 namespace fusewright::detail::cuda {
 
+namespace {
+
+/// `text` neither starts nor ends with the word.
+bool has_word(std::string_view text, std::string_view word) {
+  const auto is_inside_word = [&](std::size_t position) {
+    return is_identifier(std::string("a") + text[position]);
+  };
+  for (std::size_t at = text.find(word); at != std::string_view::npos;
+       at = text.find(word, at + 1)) {
+    if (!is_inside_word(at - 1) && !is_inside_word(at + word.size())) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 Writer::Writer(const Kernel& kernel, const Phase& phase) : kernel_(kernel), phase_(phase) {
   // The user's names come first, and the emitter's own give way to them.
   for (const Buffer& buffer : kernel.buffers)
@@ -28,7 +44,18 @@ void Writer::open_unrolled(const std::string& counter, int count) {
   open(fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", counter, count));
 }
 
+void Writer::offer(std::string_view type, const std::string& name, const std::string& value) {
+  const std::size_t begin = text_.size();
+  line("const {} {} = {};", type, name, value);
+  offers_.push_back({name, depth_, begin, text_.size()});
+}
+
 void Writer::close() {
+  for (; !offers_.empty() && offers_.back().depth == depth_; offers_.pop_back()) {
+    const Offer& offer = offers_.back();
+    if (!has_word(std::string_view(text_).substr(offer.end - 1), offer.name))
+      text_.erase(offer.begin, offer.end - offer.begin);
+  }
   --depth_;
   line("}}");
 }

@@ -20,6 +20,8 @@ class Writer {
     text_ +=
         std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(arguments)...) + "\n";
   }
+  /// Declares a constant, unless nothing in the rest of its scope turns out to use it.
+  void offer(std::string_view type, const std::string& name, const std::string& value);
   void open(const std::string& head);
   void open_unrolled(const std::string& counter, int count);
   void close();
@@ -38,6 +40,14 @@ class Writer {
   std::string row_count() const;
 
  private:
+  struct Offer {
+    std::string name;
+    std::size_t depth;
+    /// Where its line lies in the text.
+    std::size_t begin;
+    std::size_t end;
+  };
+
   void describe_buffers();
   std::string parameters(std::size_t indent) const;
 
@@ -49,6 +59,7 @@ class Writer {
   std::vector<std::string> axes_;
   std::string text_;
   std::size_t depth_ = 0;
+  std::vector<Offer> offers_;
 };
 
 }  // namespace fusewright::detail::cuda
