@@ -45,7 +45,14 @@ __device__ inline Pack<T, N> load_pack(const T* source, int count = N) {
     {"store_pack", R"(template <int N, typename T>
 __device__ inline void store_pack(T* target, Pack<T, N> pack, int count = N) {
   if (count == N) {
-    *reinterpret_cast<Pack<T, N>*>(target) = pack;
+    if constexpr (sizeof(pack) == 16) {
+      // NVRTC sometimes splits a plain assignment into its elements.
+      uint4 words;
+      memcpy(&words, &pack, sizeof(pack));
+      __stwb(reinterpret_cast<uint4*>(target), words);
+    } else {
+      *reinterpret_cast<Pack<T, N>*>(target) = pack;
+    }
     return;
   }
 #pragma unroll
@@ -184,14 +191,15 @@ constexpr std::string_view reserved_words =
     " consteval constexpr constinit continue decltype default defined delete do double "
     "dynamic_cast else enum"
     " explicit export extern fabs fabsf false float for friend goto gridDim if inline int linux "
-    "long mutable"
+    " long memcpy mutable"
     " namespace new noexcept not not_eq nullptr offsetof operator or or_eq private protected "
     "public register"
     " reinterpret_cast requires restrict return rint rintf short signed sizeof static "
     "static_assert static_cast"
     " struct switch template this threadIdx thread_local throw true try typedef typeid typename "
     "typeof union"
-    " unix unsigned using va_arg va_copy va_end va_start virtual void volatile warpSize wchar_t "
+    " uint4 unix unsigned using va_arg va_copy va_end va_start virtual void volatile warpSize "
+    "wchar_t "
     "while xor xor_eq ";
 
 bool is_reserved(const std::string& name) {
