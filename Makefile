@@ -22,6 +22,7 @@ demo: build
 	@scripts/demo.sh $(FUSEWRIGHT)
 
 test: build-all
+	@scripts/setup.sh pytorch
 	ctest --preset quick -j $(JOBS)
 
 test-long: build-all
@@ -29,9 +30,13 @@ test-long: build-all
 
 bench: build-all
 	build/bin/fusewright_bench --benchmark_counters_tabular=true --device=$(DEVICE)
+ifeq ($(DEVICE),cpu)
+	@scripts/setup.sh pytorch
+	build/venv/bin/python bench/models.py build/bin/fusewright_models
+endif
 
 lint: build-all
-	@scripts/setup.sh lint
+	@scripts/setup.sh lint pytorch
 	build/venv/bin/python scripts/lint.py --jobs $(JOBS)
 
 format:

@@ -6,8 +6,16 @@ if(NOT TARGET fusewright::fusewright)
   find_package(fusewright REQUIRED)
 endif()
 
-add_executable(first_program first_program.cpp)
-target_link_libraries(first_program PRIVATE fusewright::fusewright)
+foreach(example first_program lenet_with_pow save_batch_norm load_batch_norm)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE fusewright::fusewright)
+endforeach()
+
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND)
+  add_executable(fashion_mnist fashion_mnist.cpp)
+  target_link_libraries(fashion_mnist PRIVATE fusewright::fusewright ZLIB::ZLIB)
+endif()
 
 find_package(Eigen3 QUIET)
 if(Eigen3_FOUND)

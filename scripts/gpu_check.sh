@@ -52,7 +52,7 @@ finish() {
   started=()
 }
 
-for folder in graph autodiff ops fuser codegen runtime; do
+for folder in graph autodiff ops fuser codegen runtime nn; do
   start "$folder" 240 "build-gpu/bin/test_$folder" '--gtest_filter=*Cuda*-*Long*'
 done
 # Running out of memory and borrowing a bad pointer are errors on purpose, so API errors are not reported.

@@ -94,6 +94,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     ruff = (sys.executable, "-m", "ruff")
+    mypy = (sys.executable, "-m", "mypy", "--strict", "--cache-dir=build/mypy")
     if arguments.format:
         results = [
             succeeds("clang-format-19", "-i", *files("*.cpp", "*.h")),
@@ -104,7 +105,7 @@ def main() -> int:
             succeeds("clang-format-19", "--dry-run", "--Werror", *files("*.cpp", "*.h")),
             succeeds(*ruff, "format", "--check", *files("*.py")),
             succeeds(*ruff, "check", *files("*.py")),
-            succeeds(sys.executable, "-m", "mypy", "--strict", "--cache-dir=build/mypy", "scripts"),
+            succeeds(*mypy, "scripts", "bench"),
             tidy_all(arguments.jobs),
         ]
     return 0 if all(results) else 1

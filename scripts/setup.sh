@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that the named jobs (build, test, lint) lack. Elsewhere it names them.
+# Installs the Debian packages that the named jobs (build, test, lint, pytorch) lack. Elsewhere it names them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 declare -A packages_for=(
-  [build]="g++ cmake ninja-build ccache llvm-19-dev libsleef-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libeigen3-dev"
+  [build]="g++ cmake ninja-build ccache llvm-19-dev libsleef-dev libdnnl-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libeigen3-dev zlib1g-dev dataset-fashion-mnist"
   [lint]="git clang-format-19 clang-tidy-19 libomp-19-dev python3-venv"
+  [pytorch]="python3-venv"
 )
 
 as_root() {
@@ -33,18 +34,21 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-install_python_linters() {
-  cmp -s scripts/requirements.txt build/venv/requirements.txt && return
+install_python_packages() {
+  local list=scripts/$1
+  cmp -s "$list" "build/venv/$1" && return
   python3 -m venv build/venv
-  build/venv/bin/pip install --quiet --disable-pip-version-check -r scripts/requirements.txt
-  cp scripts/requirements.txt build/venv/
+  echo "Installing the Python packages in $list"
+  build/venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r "$list"
+  cp "$list" build/venv/
 }
 
 [ $# -gt 0 ] || set -- build
 wanted=()
 for job in "$@"; do
-  read -ra listed <<<"${packages_for[$job]:?is not a job; use build, test or lint}"
+  read -ra listed <<<"${packages_for[$job]:?is not a job; use build, test, lint or pytorch}"
   wanted+=("${listed[@]}")
 done
 install_packages "${wanted[@]}"
-if [[ " $* " == *" lint "* ]]; then install_python_linters; fi
+if [[ " $* " == *" lint "* ]]; then install_python_packages requirements.txt; fi
+if [[ " $* " == *" pytorch "* ]]; then install_python_packages requirements-pytorch.txt; fi

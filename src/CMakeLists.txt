@@ -6,6 +6,12 @@ else()
   list(APPEND sources codegen/cpu/without_llvm.cpp)
 endif()
 
+if(FUSEWRIGHT_ONEDNN AND FUSEWRIGHT_LLVM)
+  list(FILTER sources EXCLUDE REGEX "/without_onednn\\.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/onednn\\.cpp$")
+endif()
+
 add_library(fusewright SHARED ${sources})
 add_library(fusewright::fusewright ALIAS fusewright)
 set_target_properties(fusewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
@@ -32,4 +38,17 @@ if(FUSEWRIGHT_LLVM)
   endif()
   target_include_directories(fusewright SYSTEM PRIVATE ${LLVM_INCLUDE_DIR} ${SLEEF_INCLUDE_DIR})
   target_link_libraries(fusewright PRIVATE ${LLVM_LIBRARY} ${SLEEF_LIBRARY})
+endif()
+
+# Without LLVM the CPU runs on the reference interpreter, which calls no library.
+if(FUSEWRIGHT_ONEDNN AND FUSEWRIGHT_LLVM)
+  # Debian's CMake package for it demands OpenCL's headers.
+  find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
+  find_library(DNNL_LIBRARY dnnl)
+  if(NOT (DNNL_INCLUDE_DIR AND DNNL_LIBRARY))
+    message(FATAL_ERROR "oneDNN is missing. Install libdnnl-dev (scripts/setup.sh does), "
+                        "or configure with -DFUSEWRIGHT_ONEDNN=OFF.")
+  endif()
+  target_include_directories(fusewright SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+  target_link_libraries(fusewright PRIVATE ${DNNL_LIBRARY})
 endif()

@@ -11,8 +11,9 @@ target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC
   fusewright fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
 
-# Nothing else compiles this while LLVM is on.
+# Nothing else compiles these while LLVM and oneDNN are on.
 add_library(without_llvm OBJECT ${PROJECT_SOURCE_DIR}/src/codegen/cpu/without_llvm.cpp)
+target_sources(without_llvm PRIVATE ${PROJECT_SOURCE_DIR}/src/runtime/without_onednn.cpp)
 target_link_libraries(without_llvm PRIVATE test_support)
 
 find_path(CUDA_INCLUDE_DIR cuda.h
@@ -25,19 +26,22 @@ endif()
 set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/with_gpu.sh ${PROJECT_BINARY_DIR})
 
 # One program for each folder. A suite whose name starts with Long belongs to `make test-long`.
-foreach(folder graph autodiff ops fuser codegen runtime io tools sim)
+foreach(folder graph autodiff ops fuser codegen runtime nn io tools sim)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE test_support)
   add_dependencies(test_${folder} fusewright_command)
 endforeach()
-foreach(folder graph autodiff ops fuser codegen runtime io tools)
+foreach(folder graph autodiff ops fuser codegen runtime nn io tools)
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1 --gtest_filter=-*Long*.*:*Cuda*)
 endforeach()
-foreach(folder graph autodiff ops fuser codegen runtime)
+foreach(folder graph autodiff ops fuser codegen runtime nn)
   add_test(NAME ${folder}_cuda
     COMMAND ${with_gpu} $<TARGET_FILE:test_${folder}> --gtest_brief=1 --gtest_filter=*Cuda*-*Long*.*)
 endforeach()
+add_test(NAME stories COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stories.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} cpu 64)
+add_test(NAME stories_cuda
+  COMMAND ${with_gpu} ${CMAKE_CURRENT_SOURCE_DIR}/stories.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} cuda:0 1)
 # These need the simulator even where there is a real GPU.
 add_test(NAME sim COMMAND test_sim --gtest_brief=1)
 add_test(NAME runtime_sim COMMAND test_runtime --gtest_brief=1 --gtest_filter=CudaCounts.*:CudaFailures.*)
@@ -61,6 +65,14 @@ endforeach()
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo.sh $<TARGET_FILE:fusewright_command>)
 set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION
   "1 kernel, 0 bytes.*__global__.*NVRTC.*grad_x: f32.3. .0.1, 1.0, 12.0.*unfused.*times as fast")
+add_test(NAME fashion_mnist
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fashion_mnist.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fashion_mnist)
+set_tests_properties(fashion_mnist PROPERTIES PROCESSORS 2)
+add_executable(train_layers pytorch/train_layers.cpp)
+target_link_libraries(train_layers PRIVATE fusewright)
+# `scripts/setup.sh pytorch` makes this environment.
+add_test(NAME pytorch COMMAND ${CMAKE_COMMAND} -E env BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+  ${PROJECT_SOURCE_DIR}/build/venv/bin/python -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/pytorch)
 add_test(NAME installed_package
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 

@@ -15,6 +15,7 @@ struct Flags {
   std::string device = "auto";
   int threads = 0;
   bool no_fuse = false;
+  bool stop_at_nan = false;
   bool json = false;
   bool random = false;
   std::string out;

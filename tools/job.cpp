@@ -126,7 +126,8 @@ Job load_job(const Flags& flags) {
   std::map<std::string, GivenInput> given;
   for (const auto& [name, text] : input_texts) given[name] = read_input(name, text);
 
-  const Program program = read_program(flags, given, sizes);
+  Program program = read_program(flags, given, sizes);
+  program.to(device);
   for (const auto& [name, input] : given)
     bind_from_input(spec_named(program, name), input.tensor, sizes);
   NamedTensors tensors;
@@ -134,7 +135,8 @@ Job load_job(const Flags& flags) {
     if (!fills(input)) check_fit(spec_named(program, name), input, sizes);
     tensors[name] = convert_input(input, spec_named(program, name));
   }
-  const JitOptions options{.fuse = !flags.no_fuse, .threads = flags.threads};
+  const JitOptions options{
+      .fuse = !flags.no_fuse, .threads = flags.threads, .stop_at_nan = flags.stop_at_nan};
   const Program sized = program.with_sizes(sizes).with_options(options);
   return {flags.gradients.empty() ? sized : sized.with_gradients(flags.gradients), options, device,
           tensors};

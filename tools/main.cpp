@@ -45,6 +45,8 @@ int dispatch(int argc, char** argv) {
   };
   CLI::App* run = add("run", "Run a graph and print its outputs", run_command);
   run->add_flag("--random", flags.random, "Fill missing inputs with random values");
+  run->add_flag("--stop-at-nan", flags.stop_at_nan,
+                "Fail at a NaN, and name the operation that made it");
   run->add_option("--out", flags.out, "Also write each output to DIR/NAME.npy")->type_name("DIR");
   CLI::App* dump = add("dump", "Print generated code; needs no GPU", dump_command);
   dump->add_option("--emit", flags.emit,

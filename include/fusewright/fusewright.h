@@ -10,10 +10,15 @@
 #include <fusewright/info.h>
 #include <fusewright/inspect.h>
 #include <fusewright/jit.h>
+#include <fusewright/module.h>
+#include <fusewright/nn.h>
 #include <fusewright/npy.h>
 #include <fusewright/ops.h>
+#include <fusewright/optim.h>
 #include <fusewright/options.h>
 #include <fusewright/program.h>
 #include <fusewright/random.h>
+#include <fusewright/safetensors.h>
 #include <fusewright/tensor.h>
 #include <fusewright/value.h>
+#include <fusewright/variable.h>

@@ -36,6 +36,8 @@ struct Statistics {
   std::int64_t kernels_cached = 0;
   /// Freed host memory that is kept for reuse.
   std::int64_t cached_bytes = 0;
+  /// Host memory that has been taken from the system, in blocks of 32 KiB or more.
+  std::int64_t allocated_bytes = 0;
 };
 
 Statistics statistics();

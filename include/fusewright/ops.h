@@ -41,6 +41,16 @@ struct Sections {
   Shape positions;
 };
 
+/// One number for every spatial axis, or one for each.
+struct PerAxis {
+  PerAxis() = default;
+  PerAxis(std::integral auto value) : values{static_cast<std::int64_t>(value)} {}
+  PerAxis(std::initializer_list<std::int64_t> list) : values(list) {}
+  PerAxis(std::vector<std::int64_t> list) : values(std::move(list)) {}
+
+  std::vector<std::int64_t> values;
+};
+
 /// The elements to add before and after each axis. One pair serves every axis.
 using PadWidths = std::vector<std::pair<Dim, Dim>>;
 
@@ -177,8 +187,10 @@ Value iota(const Shape& shape, int axis = 0, DType dtype = i64);
 /// `arange(n)` counts from 0.
 Value arange(const Dim& start, const std::optional<Dim>& stop = {}, std::int64_t step = 1,
              DType dtype = i64);
-/// `index` as an i64 from 0 up to `size`. An error names `operation`.
-Value wrap_index(const Value& index, const Dim& size, const std::string& operation = "wrap_index");
+/// `index` as an i64 from 0 up to `size`. An error names `operation`. Without `from_end`, a
+/// negative index is one.
+Value wrap_index(const Value& index, const Dim& size, const std::string& operation = "wrap_index",
+                 bool from_end = true);
 /// Without an axis, `x` is flattened first.
 Value take(const Value& x, const Value& index, std::optional<int> axis = {});
 Value take_along_axis(const Value& x, const Value& index, int axis = -1);
@@ -234,7 +246,67 @@ Value huber_loss(const Value& x, const Value& target, const std::string& reducti
 Value smooth_l1_loss(const Value& x, const Value& target, const std::string& reduction = "mean",
                      double beta = 1);
 
+// Products.
+Value matmul(const Value& a, const Value& b);
+/// `x` times the transpose of `weight`, plus `bias`.
+Value linear(const Value& x, const Value& weight, const Value& bias = {});
+/// A bool mask is true where a query may look, and any other is added to the scores.
+Value scaled_dot_product_attention(const Value& query, const Value& key, const Value& value,
+                                   const Value& attn_mask = {}, bool is_causal = false,
+                                   std::optional<double> scale = {});
+
+// Convolution and pooling, with PyTorch's layouts. A padding may also list the widths before and
+// after each axis in turn. `conv` and `conv_transpose` take from 1 to 3 spatial axes.
+Value conv(const Value& x, const Value& weight, const Value& bias = {}, const PerAxis& stride = 1,
+           const PerAxis& padding = 0, const PerAxis& dilation = 1, std::int64_t groups = 1);
+Value conv1d(const Value& x, const Value& weight, const Value& bias = {}, const PerAxis& stride = 1,
+             const PerAxis& padding = 0, const PerAxis& dilation = 1, std::int64_t groups = 1);
+Value conv2d(const Value& x, const Value& weight, const Value& bias = {}, const PerAxis& stride = 1,
+             const PerAxis& padding = 0, const PerAxis& dilation = 1, std::int64_t groups = 1);
+Value conv3d(const Value& x, const Value& weight, const Value& bias = {}, const PerAxis& stride = 1,
+             const PerAxis& padding = 0, const PerAxis& dilation = 1, std::int64_t groups = 1);
+Value conv_transpose(const Value& x, const Value& weight, const Value& bias = {},
+                     const PerAxis& stride = 1, const PerAxis& padding = 0,
+                     const PerAxis& output_padding = 0, std::int64_t groups = 1,
+                     const PerAxis& dilation = 1);
+Value conv_transpose1d(const Value& x, const Value& weight, const Value& bias = {},
+                       const PerAxis& stride = 1, const PerAxis& padding = 0,
+                       const PerAxis& output_padding = 0, std::int64_t groups = 1,
+                       const PerAxis& dilation = 1);
+Value conv_transpose2d(const Value& x, const Value& weight, const Value& bias = {},
+                       const PerAxis& stride = 1, const PerAxis& padding = 0,
+                       const PerAxis& output_padding = 0, std::int64_t groups = 1,
+                       const PerAxis& dilation = 1);
+Value conv_transpose3d(const Value& x, const Value& weight, const Value& bias = {},
+                       const PerAxis& stride = 1, const PerAxis& padding = 0,
+                       const PerAxis& output_padding = 0, std::int64_t groups = 1,
+                       const PerAxis& dilation = 1);
+/// The gradients of `conv` for an input, and for a weight, of the given shape.
+Value conv_input_gradient(const Value& weight, const Value& cotangent, const Shape& shape,
+                          const PerAxis& stride = 1, const PerAxis& padding = 0,
+                          const PerAxis& dilation = 1, std::int64_t groups = 1);
+Value conv_weight_gradient(const Value& x, const Value& cotangent, const Shape& shape,
+                           const PerAxis& stride = 1, const PerAxis& padding = 0,
+                           const PerAxis& dilation = 1, std::int64_t groups = 1);
+/// A stride of `{}` is the size.
+Value max_pool1d(const Value& x, const PerAxis& size, const PerAxis& stride = {},
+                 const PerAxis& padding = 0, const PerAxis& dilation = 1, bool ceil_mode = false);
+Value max_pool2d(const Value& x, const PerAxis& size, const PerAxis& stride = {},
+                 const PerAxis& padding = 0, const PerAxis& dilation = 1, bool ceil_mode = false);
+Value max_pool3d(const Value& x, const PerAxis& size, const PerAxis& stride = {},
+                 const PerAxis& padding = 0, const PerAxis& dilation = 1, bool ceil_mode = false);
+Value avg_pool1d(const Value& x, const PerAxis& size, const PerAxis& stride = {},
+                 const PerAxis& padding = 0, bool ceil_mode = false, bool count_include_pad = true);
+Value avg_pool2d(const Value& x, const PerAxis& size, const PerAxis& stride = {},
+                 const PerAxis& padding = 0, bool ceil_mode = false, bool count_include_pad = true);
+Value avg_pool3d(const Value& x, const PerAxis& size, const PerAxis& stride = {},
+                 const PerAxis& padding = 0, bool ceil_mode = false, bool count_include_pad = true);
+Value adaptive_avg_pool1d(const Value& x, const PerAxis& output_size);
+Value adaptive_avg_pool2d(const Value& x, const PerAxis& output_size);
+Value adaptive_avg_pool3d(const Value& x, const PerAxis& output_size);
+
 // Views.
+
 /// One size may be -1.
 Value reshape(const Value& x, const Shape& shape);
 Value flatten(const Value& x, int start_axis = 0, int end_axis = -1);
@@ -248,6 +320,9 @@ std::vector<Value> split(const Value& x, const Sections& sections, int axis = 0)
 /// `mode` is "constant", "edge", "reflect" or "wrap". The constant is 0 by default.
 Value pad(const Value& x, const PadWidths& pad_width, const std::string& mode = "constant",
           const Value& constant_values = {});
+/// Replaces `axis` with two: the windows, and the elements of each.
+Value sliding_windows(const Value& x, int axis, std::int64_t size, std::int64_t step = 1,
+                      std::int64_t dilation = 1);
 Value broadcast_to(const Value& x, const Shape& shape);
 Value expand_dims(const Value& x, const Axes& axis);
 Value squeeze(const Value& x, const Axes& axis = {});

@@ -14,6 +14,9 @@ struct JitOptions {
   std::string cpu = {};  // NOLINT(readability-redundant-member-init): lets callers leave it out
   /// True evaluates the graph node by node in a slow, plain interpreter, and compiles nothing.
   bool reference = false;
+  /// True makes a call throw if a NaN reaches a result or an update, and name the operation that
+  /// made it. `FUSEWRIGHT_STOP_AT_NAN` does the same for every function.
+  bool stop_at_nan = false;
 };
 
 }  // namespace fusewright

@@ -3,6 +3,7 @@
 #include <fusewright/detail/signature.h>
 #include <fusewright/detail/tree.h>
 #include <fusewright/inspect.h>
+#include <fusewright/module.h>
 #include <fusewright/options.h>
 #include <fusewright/tensor.h>
 #include <fusewright/value.h>
@@ -22,9 +23,12 @@ struct ProgramData;
 
 using NamedTensors = std::map<std::string, Tensor>;
 
-/// A graph with named inputs and outputs. Named sizes are bound by the inputs of each run.
-class Program {
+/// A graph with named inputs and outputs. Named sizes are bound by the inputs of each run. Its
+/// members are the variables that it uses, and `to(dtype)` converts its inputs along with them.
+class Program : public Module {
  public:
+  Members members() override;
+
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
 
@@ -38,7 +42,8 @@ class Program {
 
   Program with_options(const JitOptions& options) const;
   Program with_sizes(const SizeBindings& sizes) const;
-  /// Adds an output `grad_NAME` for each named input: the gradient of the first output's sum.
+  /// Adds an output `grad_NAME` for each named input or parameter: the gradient of the first
+  /// output's sum.
   Program with_gradients(const std::vector<std::string>& input_names) const;
 
   /// Both describe a run on row-major inputs. A named size is an argument of the kernels, and
@@ -46,8 +51,11 @@ class Program {
   Explanation explain(Device device = Device::cpu()) const;
   std::string dump(const DumpOptions& what) const;
 
-  /// Writes a `.fw` graph file.
+  /// Writes a `.safetensors` file with the graph and the weights, or a `.fw` graph file.
   void save(const std::filesystem::path& path) const;
+
+ protected:
+  void converted_to(DType dtype) override;
 
  private:
   friend struct detail::ProgramData;
@@ -56,24 +64,38 @@ class Program {
   std::shared_ptr<const detail::ProgramData> data_;
 };
 
-/// Reads a `.fw` graph file. An error lists every mistake in it.
+/// Reads a saved program or a `.fw` graph file. An error lists every mistake in it.
 Program load(const std::filesystem::path& path);
-/// The same from memory. Errors call the text `source_name`.
+Program load(const std::filesystem::path& path, Device device);
+/// A graph file from memory. Errors call the text `source_name`.
 Program parse_graph(std::string_view text, const std::string& source_name = "<graph>");
 /// One expression, as the output `out`. Its unknown names are f32 inputs of `shape`.
 Program parse_expression(std::string_view expression, const Shape& shape = {"N"});
 
 namespace detail {
 Program trace(const std::function<std::vector<Value>(std::vector<Value>)>& f,
-              const std::vector<TensorSpec>& inputs, const std::vector<std::string>& output_names);
+              const std::vector<TensorSpec>& inputs, const std::vector<std::string>& output_names,
+              Module* module = nullptr);
 }
 
 /// Records `f` as a program. Without names, the outputs are `out`, or `out0`, `out1` and so on.
 template <detail::HasFixedSignature F>
+  requires(!std::derived_from<F, Module>)
 Program trace(F f, const std::vector<TensorSpec>& inputs,
               const std::vector<std::string>& output_names = {}) {
   return detail::trace(detail::list_function<Value>(detail::to_function(std::move(f))), inputs,
                        output_names);
+}
+
+/// Records a module in its present mode. The program shares its variables, under their names.
+template <std::derived_from<Module> M>
+Program trace(const M& module, const std::vector<TensorSpec>& inputs,
+              const std::vector<std::string>& output_names = {}) {
+  // Listing members changes nothing, and is only not const so that it can name them plainly.
+  M& listed = const_cast<M&>(module);
+  using Signature = detail::SignatureOf<M>;
+  return detail::trace(detail::list_function<Value>(std::function<Signature>(std::ref(listed))),
+                       inputs, output_names, &listed);
 }
 
 }  // namespace fusewright

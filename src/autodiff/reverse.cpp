@@ -81,7 +81,12 @@ class Backpropagation {
         node.op == Op::concat ? pull_back_concat(node, cotangent) : std::vector{cotangent};
     for (int i = 0; i < std::ssize(operands); ++i) {
       if (!is_active(operands[i])) continue;
-      if (node.op == Op::slice) {
+      if (node.op == Op::slice && node.stride().step == -1 && node.shape == operands[i].shape()) {
+        const auto flipped = [&](const Value& x) {
+          return x.defined() ? flip(x, node.stride().axis) : x;
+        };
+        send(operands[i], {flipped(cotangent.value), flipped(cotangent.mask), cotangent.settled});
+      } else if (node.op == Op::slice) {
         slices_[&Node::of(operands[i])].push_back({node.stride(), settle(cotangent)});
       } else {
         send(operands[i], node.op == Op::call || node.op == Op::concat

@@ -7,9 +7,11 @@
 
 #include "graph/axes.h"
 #include "graph/fail.h"
+#include "graph/products.h"
 #include "graph/promotion.h"
 #include "graph/scalar.h"
 #include "graph/shape.h"
+#include "graph/windows.h"
 
 namespace fusewright::detail {
 namespace {
@@ -100,12 +102,6 @@ Cotangent rearranged(const Cotangent& g, Rearrange rearrange) {
   return {rearrange(g.value), g.mask.defined() ? rearrange(g.mask) : Value(), g.settled};
 }
 
-Value reordered_back(const Value& x, const std::vector<int>& order) {
-  std::vector<int> inverse(order.size());
-  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
-  return transpose(x, inverse);
-}
-
 /// Each element's predecessor along a scan, and `fill` for the first.
 Value previous(const Value& x, Along along, double fill) {
   const Dim& size = x.shape()[along.axis];
@@ -129,7 +125,7 @@ Value product_of_others(const Value& x, const std::vector<int>& axes) {
   const std::vector<int> order = axes_moved_last(x.ndim(), axes);
   Shape moved;
   for (const int axis : order) moved.push_back(x.shape()[axis]);
-  return reordered_back(reshape(others, moved), order);
+  return transpose(reshape(others, moved), inverse_of(order));
 }
 
 Cotangent pull_back_reduction(const Value& output, const Cotangent& cotangent) {
@@ -177,6 +173,28 @@ Cotangent pull_back_scatter(const Node& node, bool to_array, const Cotangent& co
   return restrict_to(picked, take_along_axis(last_writer, index, axis) == turn);
 }
 
+bool is_transposed(Value x) {
+  while (Node::of(x).op == Op::call) x = Value(Node::of(x).operands.front());
+  return Node::of(x).op == Op::transpose && Node::of(x).axes().back() != x.ndim() - 1;
+}
+
+Value pull_back_matmul(const Node& node, int position, const Value& g) {
+  const Value left = position == 0 ? g : swap_last_two(node.operands[0]);
+  const Value right = position == 0 ? swap_last_two(node.operands[1]) : g;
+  // The gradient then lies in memory as the array behind the operand does.
+  return is_transposed(node.operands[position])
+             ? swap_last_two(matmul(swap_last_two(right), swap_last_two(left)))
+             : matmul(left, right);
+}
+
+Value pull_back_convolution(const Value& output, int position, const Value& g) {
+  const Role found = role_found_by(Node::of(output).op);
+  std::array<Value, 3> arrays = by_role(output);
+  arrays[found] = g;
+  return convolve(static_cast<Role>(position < found ? position : position + 1), arrays,
+                  Node::of(output).convolution());
+}
+
 }  // namespace
 
 std::vector<Cotangent> pull_back_concat(const Node& node, const Cotangent& cotangent) {
@@ -200,9 +218,18 @@ Cotangent pull_back(const Value& output, int position, const Cotangent& cotangen
     case Op::reshape:
       return rearranged(cotangent, [&](const Value& g) { return reshape_to(g, x.shape()); });
     case Op::transpose:
-      return rearranged(cotangent, [&](const Value& g) { return reordered_back(g, node.axes()); });
+      return rearranged(cotangent,
+                        [&](const Value& g) { return transpose(g, inverse_of(node.axes())); });
     case Op::broadcast:
       return sum_to(cotangent, x.shape());
+    case Op::windows:
+      return {fold(settle(cotangent), node.window(), x.shape()[node.window().axis])};
+    case Op::matmul:
+      return {pull_back_matmul(node, position, settle(cotangent))};
+    case Op::conv_input:
+    case Op::conv_weight:
+    case Op::conv:
+      return {pull_back_convolution(output, position, settle(cotangent))};
     case Op::gather:
       return pull_back_gather(node, cotangent);
     case Op::scatter:

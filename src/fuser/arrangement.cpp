@@ -60,7 +60,7 @@ class Arranger {
     const auto is_long = [&](int loop) {
       return target_.is_gpu || magnitude(nest_.loops[loop]) >= short_loop;
     };
-    const auto found = std::find_if(loops.rbegin(), loops.rend(), is_long);
+    const auto found = std::ranges::find_if(loops.rbegin(), loops.rend(), is_long);
     return found != loops.rend() ? *found : loops.back();
   }
 

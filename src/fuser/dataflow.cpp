@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fuser/strided.h"
+
 namespace fusewright::detail {
 namespace {
 
@@ -15,7 +17,7 @@ bool moves_operand(const Node& node, int position) {
 
 /// Whether a view may ask for the same element of an operand many times.
 bool rereads(const Node& view, const Node& operand) {
-  return view.op == Op::broadcast ||
+  return view.op == Op::broadcast || view.op == Op::windows ||
          example_bytes(view) > (view.op == Op::concat ? 2 : 1) * example_bytes(operand);
 }
 
@@ -50,6 +52,7 @@ std::vector<bool> find_repeatable(const Graph& graph, const std::vector<bool>& i
 std::optional<Loops> through(const Node& view, const Shape& operand_shape, Loops walk) {
   const std::optional<std::vector<Frame>> pieces = walk.cut(0, operand_shape);
   if (!pieces) return std::nullopt;
+  if (view.op == Op::windows) return std::nullopt;
   std::vector<Frame> moved = *pieces;
   for (int axis = 0; axis < std::ssize(moved); ++axis) {
     if (view.op == Op::transpose) {
@@ -73,6 +76,10 @@ std::optional<Loops> through(const Node& view, const Shape& operand_shape, Loops
 void mark_kept(const Graph& graph, Dataflow& flow) {
   for (const int output : graph.outputs()) flow.is_kept[holder_of(graph, output)] = true;
   for (int node = 0; node < graph.size(); ++node) {
+    if (is_product(graph[node].op)) {
+      for (const int operand : graph.operands(node))
+        flow.is_kept[array_behind(graph, operand)] = true;
+    }
     if (graph[node].op != Op::assemble && graph[node].op != Op::argsort) continue;
     for (const int operand : graph.operands(node)) {
       flow.is_kept[operand] = true;

@@ -23,7 +23,8 @@ struct Source {
 /// nodes are members.
 struct Dataflow {
   std::vector<bool> is_member;
-  /// True for the members that must be in memory: outputs, pieces, and the keys of a sort.
+  /// True for the members that must be in memory: outputs, pieces, and what a sort or a library
+  /// reads.
   std::vector<bool> is_kept;
   /// What each node reads, looking through the nodes that are repeated.
   std::vector<std::vector<Source>> sources;

@@ -28,6 +28,7 @@ int Kernel::fault_buffer() const {
 }
 
 bool Kernel::is_idle() const {
+  if (call) return false;
   if (sort) return sort->rows * sort->count == 0;
   return std::ranges::all_of(phases,
                              [](const Phase& phase) { return element_count(phase.outer) == 0; });

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "fuser/library_call.h"
 #include "graph/primitives.h"
 #include "graph/scalar.h"
 #include "graph/shape.h"
@@ -53,7 +54,8 @@ AxisMask mask_of(const std::vector<int>& axes);
 /// - `input`, which loads from `access`.
 /// - `gather(index, guard)`, which loads `index` elements further on, and is 0 unless `guard`.
 /// - `iota`, which is the position that `access` stands for.
-/// - `wrap_index(index, guard)`, which is -1 unless `guard` holds and `index` fits `size`. If only
+/// - `wrap_index(index, guard, lowest)`, which is -1 unless `guard` holds and `index` lies from
+/// `lowest` up to `size`. If only
 ///   the second fails, it reports a fault with the code `constant`.
 /// - Reductions and scans, along the axes `over`. An f64 sum of f32 terms may add a few in f32
 /// first.
@@ -199,8 +201,9 @@ struct Kernel {
   std::vector<std::string> sizes;
   std::vector<WorkerCount> worker_counts;
   std::vector<Phase> phases;
-  /// If set, there are no phases.
+  /// If either is set, there are no phases.
   std::optional<Sort> sort;
+  std::optional<LibraryCall> call;
   /// The graph nodes that it computes.
   std::vector<int> nodes;
 

@@ -163,7 +163,8 @@ class NestLowering {
   int check(const Bound& bound, int index, int guard) {
     return builder_.add({.op = Op::wrap_index,
                          .dtype = i64,
-                         .operands = {index, guard_value(guard)},
+                         .operands = {index, guard_value(guard),
+                                      builder_.size(bound.from_end ? 0 - bound.size : 0)},
                          .constant = {operation_code(bound.operation)},
                          .size = bound.size});
   }
@@ -172,6 +173,7 @@ class NestLowering {
     const Node& node = graph_[number];
     if (node.op == Op::concat) return choose_piece(number, index);
     if (node.op == Op::gather) return gather(number, index);
+    if (node.op == Op::windows) return look_through_windows(number, index);
     Index moved{node.operands.front().shape(), index.at};
     for (std::size_t axis = 0; axis < index.at.size(); ++axis) {
       if (node.op == Op::transpose) moved.at[node.axes()[axis]] = index.at[axis];
@@ -182,6 +184,15 @@ class NestLowering {
       coordinate = indices_.scaled(coordinate, node.stride().step);
       coordinate.offset = coordinate.offset + node.stride().start;
     }
+    return want(graph_.operands(number).front(), moved);
+  }
+
+  Wanted look_through_windows(int number, const Index& index) {
+    const auto [axis, size, step, dilation] = graph_[number].window();
+    Index moved{graph_[number].operands.front().shape(), index.at};
+    moved.at[axis] =
+        indices_.combined({{}, {index.at[axis], index.at[axis + 1]}}, {step, dilation});
+    moved.at.erase(moved.at.begin() + axis + 1);
     return want(graph_.operands(number).front(), moved);
   }
 
@@ -338,6 +349,26 @@ void lower_sort(Context& context, int sort) {
   context.kernel.nodes.push_back(sort);
 }
 
+void lower_product(Context& context, int product) {
+  const Graph& graph = context.graph;
+  LibraryCall call{graph[product].op, graph[product].dtype};
+  if (call.op != Op::matmul) call.convolution = graph[product].convolution();
+  for (const int operand : graph.operands(product)) {
+    const int array = array_behind(graph, operand);
+    const auto layout = context.layouts.find(array);
+    call.arrays.push_back(strided_view(graph.value(operand),
+                                       layout == context.layouts.end() ? nullptr : &layout->second)
+                              .value_or(Strided()));
+    // The two may be one array, and still each has its own buffer.
+    context.kernel.buffers.push_back(
+        {"", Buffer::Role::input, call.dtype, graph[array].shape, true, array});
+  }
+  call.arrays.push_back({graph[product].shape, row_major_strides(graph[product].shape)});
+  context.buffer_for(product, Buffer::Role::output);
+  context.kernel.call = std::move(call);
+  context.kernel.nodes.push_back(product);
+}
+
 /// Puts inputs before outputs, each in the graph's order, which is what a reader expects.
 void sort_buffers(Kernel& kernel, std::vector<Nest>& nests) {
   const std::vector<Buffer> unsorted = kernel.buffers;
@@ -369,6 +400,9 @@ Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Lay
     const int first = section.results.front();
     if (graph[first].op == Op::argsort) {
       lower_sort(context, first);
+    } else if (is_product(graph[first].op)) {
+      lower_product(context, first);
+      return {std::move(context.kernel), {}};
     } else if (graph[first].kind() == Kind::fixed) {
       nests = lower_scatter(context, first);
     } else {

@@ -11,12 +11,14 @@ namespace {
 constexpr int max_rounds = 8;
 
 const char* barrier_between(const Node& producer, const Node& consumer, const Source& source) {
+  if (is_product(producer.op) || is_product(consumer.op)) return "a library call is between them";
   if (producer.op == Op::assemble || consumer.op == Op::assemble)
     return "the second reads an array that the first assembles";
   if (producer.kind() == Kind::fixed || consumer.kind() == Kind::fixed)
     return "a sort or a scatter is a kernel of its own";
-  return source.walk ? nullptr
-                     : "the second reads the first's result through a slice, a concat or a gather";
+  return source.walk
+             ? nullptr
+             : "the second reads the first's result through a slice, windows, a concat or a gather";
 }
 
 /// Counting narrow dtypes as 4 bytes keeps a mask in order with the arithmetic around it.

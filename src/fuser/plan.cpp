@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "fuser/dataflow.h"
 #include "fuser/long_scans.h"
+#include "fuser/products.h"
 #include "fuser/stores.h"
+#include "fuser/updates.h"
 #include "graph/names.h"
 #include "graph/simplify.h"
 
@@ -50,6 +53,12 @@ class Placer {
     for (const Step& step : plan.steps) {
       for (const Buffer& buffer : step.kernel.buffers) last_user_[buffer.node] = &step;
     }
+    for (DeferredOutput& deferred : plan.deferred) {
+      const int node = holder_of(graph, graph.outputs()[deferred.output]);
+      deferred.slot = take_slot(element_count(graph[node].shape) * size_of(graph[node].dtype));
+      places_[node].first = {Location::Area::arena, deferred.slot};
+      last_user_[node] = nullptr;
+    }
   }
 
   void place(Step& step) {
@@ -74,7 +83,8 @@ class Placer {
           (is_scratch || last_user_.at(buffer.node) == &step))
         expiring.push_back(location.index);
     }
-    for (const int slot : expiring) free_slots_.emplace(plan_.slot_bytes[slot].example(), slot);
+    for (const int slot : std::set(expiring.begin(), expiring.end()))
+      free_slots_.emplace(plan_.slot_bytes[slot].example(), slot);
   }
 
  private:
@@ -100,20 +110,22 @@ class Placer {
 }  // namespace
 
 Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
-               bool fuse) {
-  Plan plan{expose_stores(simplify(target.is_gpu ? split_long_scans(graph) : graph))};
+               bool fuse, const std::vector<Update>& updates) {
+  Layouts by_node;
+  for (int input = 0; input < graph.input_count(); ++input) by_node[input] = layouts[input];
+  const Graph expanded = expand_products(target.is_gpu ? split_long_scans(graph) : graph, target);
+  Plan plan{expose_stores(simplify(expanded), by_node)};
   const Grouping grouping = group(plan.graph, fuse);
   plan.refusals = grouping.refusals;
-  Layouts by_node;
-  for (int i = 0; i < std::ssize(layouts); ++i)
-    by_node[i < graph.input_count() ? i : plan.graph.outputs()[i - graph.input_count()]] =
-        layouts[i];
+  for (int i = graph.input_count(); i < std::ssize(layouts); ++i)
+    by_node[plan.graph.outputs()[i - graph.input_count()]] = layouts[i];
   int worker_counts = 0;
   for (int i = 0; i < std::ssize(grouping.groups); ++i) {
     plan.steps.push_back(
         {schedule(lower(plan.graph, grouping, i, by_node), target, worker_counts), {}});
     worker_counts += static_cast<int>(plan.steps.back().kernel.worker_counts.size());
   }
+  plan.deferred = update_in_place(plan, updates);
   Placer placer(plan);
   for (Step& step : plan.steps) placer.place(step);
   return plan;

@@ -21,6 +21,18 @@ struct Step {
   std::vector<Location> locations;
 };
 
+/// An output that is given the very memory of an input, which is row-major.
+struct Update {
+  int input = 0;
+  int output = 0;
+};
+
+/// An update that waits in a slot of the arena until every step has run.
+struct DeferredOutput {
+  int output = 0;
+  int slot = 0;
+};
+
 /// The kernels that compute a graph on one target, in order, and the memory between them.
 struct Plan {
   /// Simplified, and with its stores exposed.
@@ -28,12 +40,13 @@ struct Plan {
   std::vector<Step> steps = {};
   /// The bytes of each arena slot. Temporaries whose lifetimes do not overlap share one.
   std::vector<Dim> slot_bytes = {};
+  std::vector<DeferredOutput> deferred = {};
   std::vector<Explanation::Refusal> refusals = {};
 };
 
 /// `layouts` has one for each input. It may go on with those of outputs that are not reshapes.
 Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
-               bool fuse);
+               bool fuse, const std::vector<Update>& updates = {});
 
 /// The layouts of inputs that are all row-major and aligned.
 std::vector<Layout> row_major_layouts(const std::vector<Value>& inputs);

@@ -21,6 +21,7 @@ class KernelPrinter {
                       type_string(buffer.dtype, buffer.shape), buffer.aligned ? "" : " unaligned");
     }
     for (const std::string& size : kernel_.sizes) text_ += fmt::format("  size {}\n", size);
+    if (kernel_.call) text_ += fmt::format("  call {}\n", kernel_.call->str());
     if (kernel_.sort)
       text_ += fmt::format("  sort {}\n", kernel_.sort->descending ? "descending" : "ascending");
     for (const Phase& phase : kernel_.phases) print_phase(phase);

@@ -59,9 +59,10 @@ class Aligner {
       const int right = frames[b][frames[b].size() - 1 - done];
       if (left == right) {
         ++done;
-      } else if ((owners_[left] & owners_[right]) != 0) {
-        return false;
-      } else if (loops.extents[left] == loops.extents[right]) {
+        continue;
+      }
+      if ((owners_[left] & owners_[right]) != 0) return false;
+      if (loops.extents[left] == loops.extents[right]) {
         for (Frame& frame : loops.frames) std::ranges::replace(frame, right, left);
         owners_[left] |= owners_[right];
       } else if (!try_split(left, right) && !try_split(right, left)) {

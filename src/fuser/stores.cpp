@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "fuser/dataflow.h"
+#include "fuser/library_call.h"
+#include "graph/promotion.h"
 
 namespace fusewright::detail {
 namespace {
@@ -12,8 +14,10 @@ constexpr std::size_t max_pieces_in_a_view = 8;
 
 class StoreExposer {
  public:
-  explicit StoreExposer(const Graph& graph)
+  StoreExposer(const Graph& graph, const Layouts& layouts)
       : graph_(graph), uses_(graph.size()), is_output_(graph.size()), is_costly_(graph.size()) {
+    for (int input = 0; input < graph.input_count(); ++input)
+      input_layouts_[&graph[input]] = &layouts.at(input);
     for (const int output : graph.outputs()) is_output_[holder_of(graph, output)] = true;
     for (int node = 0; node < graph.size(); ++node) {
       const Node& self = graph[node];
@@ -36,7 +40,42 @@ class StoreExposer {
   }
 
  private:
-  Value rebuild(int number, Node node) const {
+  bool can_read(Op product, const Value& operand) const {
+    const auto layout = input_layouts_.find(&Node::of(array_behind(operand)));
+    const std::optional<Strided> view =
+        strided_view(operand, layout == input_layouts_.end() ? nullptr : layout->second);
+    return view && suits_library(product, *view);
+  }
+
+  Value copy_of(const Value& x) {
+    Value& copy = copies_[&Node::of(x)];
+    return copy.defined() ? copy : copy = make_node(Op::copy, x.shape(), {x});
+  }
+
+  /// Copying beneath a transpose or a broadcast lets a gradient's products share the copy.
+  Value copied_beneath_views(const Value& x) {
+    Node node = Node::of(x);
+    if (node.op != Op::transpose && node.op != Op::broadcast) return copy_of(x);
+    const Value beneath = node.operands.front();
+    const bool adds_axes =
+        Node::of(beneath).op == Op::reshape &&
+        squeezed(beneath.shape()) == squeezed(Node::of(beneath).operands.front().shape());
+    node.operands = {adds_axes
+                         ? reshape_to(copy_of(Node::of(beneath).operands.front()), beneath.shape())
+                         : copy_of(beneath)};
+    return Node::make(std::move(node));
+  }
+
+  Value readable(Op product, const Value& operand) {
+    if (can_read(product, operand)) return operand;
+    const Value shared = copied_beneath_views(operand);
+    return can_read(product, shared) ? shared : copy_of(operand);
+  }
+
+  Value rebuild(int number, Node node) {
+    if (is_product(node.op)) {
+      for (Value& operand : node.operands) operand = readable(node.op, operand);
+    }
     const std::vector<int>& operands = graph_.operands(number);
     if (node.op == Op::argsort)
       node.operands = {make_node(Op::copy, node.operands.front().shape(), node.operands)};
@@ -74,10 +113,14 @@ class StoreExposer {
   std::vector<bool> is_output_;
   std::vector<bool> is_costly_;
   std::vector<Value> values_;
+  std::unordered_map<const Node*, const Layout*> input_layouts_;
+  std::unordered_map<const Node*, Value> copies_;
 };
 
 }  // namespace
 
-Graph expose_stores(const Graph& graph) { return StoreExposer(graph).run(); }
+Graph expose_stores(const Graph& graph, const Layouts& layouts) {
+  return StoreExposer(graph, layouts).run();
+}
 
 }  // namespace fusewright::detail

@@ -10,6 +10,8 @@ namespace fusewright::detail {
 struct Target {
   bool is_gpu = false;
   int vector_bits = 128;
+  /// True if it has cuBLAS, or oneDNN.
+  bool has_library = false;
 };
 
 /// The rows of a reduction, as they bear on sharing them among workers.

@@ -36,6 +36,12 @@ std::vector<int> axes_moved_last(int rank, const std::vector<int>& axes) {
   return order;
 }
 
+std::vector<int> inverse_of(const std::vector<int>& order) {
+  std::vector<int> inverse(order.size());
+  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
 Value merged_last(const Value& x, const std::vector<int>& axes) {
   Shape shape = without_axes(x.shape(), axes);
   shape.push_back(reduced_count(x, axes));

@@ -22,6 +22,8 @@ inline int resolve_axis(std::string_view operation, int axis, const Value& x) {
 /// The elements that a reduction of `x` joins into each result.
 Dim reduced_count(const Value& x, const std::vector<int>& axes);
 std::vector<int> axes_moved_last(int rank, const std::vector<int>& axes);
+/// The order that undoes a transpose.
+std::vector<int> inverse_of(const std::vector<int>& order);
 /// Moves `axes` to the end, and merges them into one.
 Value merged_last(const Value& x, const std::vector<int>& axes);
 

@@ -83,15 +83,16 @@ Value iota(const Shape& shape, int axis, DType dtype) {
               expand_to(reshape_to(convert_to(positions, {dtype}), lined_up), shape));
 }
 
-Value wrap_index(const Value& index, const Dim& size, const std::string& operation) {
+Value wrap_index(const Value& index, const Dim& size, const std::string& operation, bool from_end) {
   if (!is_identifier(operation))
     fail("wrap_index: '{}' cannot name an operation; use letters, digits and _", operation);
   check_shape(operation, {size});
   const Value wide = as_i64(operation, "index", index);
   if (size == 0 && element_count(index.shape()).is_constant() && element_count(index.shape()) != 0)
     fail("{}: every index of {} is out of range for an axis of size 0", operation, type_of(index));
-  return mark({"wrap_index", {{"size", size}, {"operation", operation}}}, {index},
-              make_node(Op::wrap_index, index.shape(), {wide}, Bound{operation, size}));
+  return mark({"wrap_index", {{"size", size}, {"operation", operation}, {"from_end", from_end}}},
+              {index},
+              make_node(Op::wrap_index, index.shape(), {wide}, Bound{operation, size, from_end}));
 }
 
 Value take_along_axis(const Value& x, const Value& index, int axis) {

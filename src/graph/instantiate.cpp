@@ -7,7 +7,7 @@
 namespace fusewright::detail {
 namespace {
 
-std::shared_ptr<const Call> with_sizes(Call call, const SizeBindings& sizes) {
+std::shared_ptr<const Call> sized_call(Call call, const SizeBindings& sizes) {
   for (auto& [name, attribute] : call.attributes) {
     if (auto* dim = std::get_if<Dim>(&attribute)) *dim = dim->substitute(sizes);
     if (auto* shape = std::get_if<Shape>(&attribute)) *shape = substitute(*shape, sizes);
@@ -20,7 +20,7 @@ void substitute_sizes(Node& node, const SizeBindings& sizes) {
   const std::string_view name = primitive(node.op).name;
   const std::string context =
       node.label ? fmt::format("{}: {}", *node.label, name) : std::string(name);
-  if (node.op == Op::call) node.payload = with_sizes(node.call(), sizes);
+  if (node.op == Op::call) node.payload = sized_call(node.call(), sizes);
   if (node.op == Op::size) node.payload = node.size().substitute(sizes);
   if (auto* bound = std::get_if<Bound>(&node.payload)) bound->size = bound->size.substitute(sizes);
   if (auto* stride = std::get_if<Stride>(&node.payload)) {
@@ -53,6 +53,17 @@ std::vector<Value> instantiate(const Trace& trace, const std::vector<Value>& inp
   outputs.reserve(trace.outputs.size());
   for (const Value& output : trace.outputs) outputs.push_back(copies.at(&Node::of(output)));
   return outputs;
+}
+
+Trace with_sizes(const Trace& trace, const SizeBindings& sizes) {
+  Trace sized = trace;
+  for (Value& input : sized.inputs) {
+    const Node& node = Node::of(input);
+    check_shape("input " + node.name(), substitute(node.shape, sizes));
+    input = make_input(node.name(), node.dtype, substitute(node.shape, sizes), node.weak);
+  }
+  sized.outputs = instantiate(trace, sized.inputs, sizes);
+  return sized;
 }
 
 SizeBindings bind_sizes(const std::vector<TensorSpec>& declared, const std::vector<Value>& given) {

@@ -9,6 +9,9 @@ namespace fusewright::detail {
 std::vector<Value> instantiate(const Trace& trace, const std::vector<Value>& inputs,
                                const SizeBindings& sizes);
 
+/// The same trace, with `sizes` substituted in its inputs too.
+Trace with_sizes(const Trace& trace, const SizeBindings& sizes);
+
 /// Matches given shapes against declared ones, and finds what each named size stands for.
 /// Throws if an input's dtype or shape does not fit.
 SizeBindings bind_sizes(const std::vector<TensorSpec>& declared, const std::vector<Value>& given);

@@ -47,6 +47,8 @@ LabelScope::LabelScope(Label label) : label_(std::move(label)), outer_(current_l
 
 LabelScope::~LabelScope() { current_label = outer_; }
 
+Label LabelScope::current() { return current_label != nullptr ? *current_label : nullptr; }
+
 Value make_input(std::string name, DType dtype, Shape shape, bool weak) {
   return Node::make({.op = Op::input,
                      .dtype = dtype,

@@ -36,8 +36,36 @@ struct Along {
 struct Bound {
   std::string operation;
   Dim size;
+  /// False if a negative index is out of range.
+  bool from_end = true;
 
   friend bool operator==(const Bound&, const Bound&) = default;
+};
+
+/// Element j of window i is element `i * step + j * dilation` of the axis.
+struct Window {
+  int axis = 0;
+  std::int64_t size = 1;
+  std::int64_t step = 1;
+  std::int64_t dilation = 1;
+
+  friend bool operator==(const Window&, const Window&) = default;
+};
+
+/// By spatial axis. `padding` has the widths before and after each in turn.
+struct Convolution {
+  std::vector<std::int64_t> stride;
+  std::vector<std::int64_t> padding;
+  std::vector<std::int64_t> dilation;
+  std::int64_t groups = 1;
+
+  std::int64_t padding_before(std::size_t axis) const { return padding[2 * axis]; }
+  std::int64_t padding_after(std::size_t axis) const { return padding[2 * axis + 1]; }
+  std::int64_t total_padding(std::size_t axis) const {
+    return padding_before(axis) + padding_after(axis);
+  }
+
+  friend bool operator==(const Convolution&, const Convolution&) = default;
 };
 
 /// What a marker records. Its first operand is the expansion, and the rest are the call's
@@ -60,15 +88,17 @@ inline constexpr std::string_view user_rule_name = "custom_vjp";
 
 /// An input's name, a constant's value, a size, reduced or permuted axes, where a piece is placed,
 /// or one of the above.
-using Payload = std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Shape,
-                             Stride, Along, Bound, std::shared_ptr<const Call>>;
+using Payload =
+    std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Shape, Stride, Along,
+                 Bound, Window, Convolution, std::shared_ptr<const Call>>;
 
 using Label = std::shared_ptr<const std::string>;
 
 /// Promotion and broadcasting are explicit: an elementwise node's operands all have its shape. A
 /// constant has one value in every element. `broadcast` keeps the rank, and a reduction drops its
 /// axes. The indices of a gather or a scatter have been through `wrap_index`, and differ from the
-/// array's shape only along the axis. Each `key` node is a random number of its own.
+/// array's shape only along the axis. The operands of a `matmul` have its leading axes. Each `key`
+/// node is a random number of its own.
 struct Node {
   Op op = Op::input;
   DType dtype = f32;
@@ -92,6 +122,8 @@ struct Node {
   const Stride& stride() const { return std::get<Stride>(payload); }
   const Along& along() const { return std::get<Along>(payload); }
   const Bound& bound() const { return std::get<Bound>(payload); }
+  const Window& window() const { return std::get<Window>(payload); }
+  const Convolution& convolution() const { return std::get<Convolution>(payload); }
   const Shape& corner() const { return std::get<Shape>(payload); }
   const Call& call() const { return *std::get<std::shared_ptr<const Call>>(payload); }
 };
@@ -103,6 +135,9 @@ class LabelScope {
   LabelScope(const LabelScope&) = delete;
   LabelScope& operator=(const LabelScope&) = delete;
   ~LabelScope();
+
+  /// Null outside every scope.
+  static Label current();
 
  private:
   Label label_;

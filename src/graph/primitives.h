@@ -8,8 +8,9 @@ namespace fusewright::detail {
 // clang-format off
 enum class Op : std::uint8_t {
   input, constant, size, iota, key, call,
-  reshape, broadcast, transpose, slice, concat, gather,
+  reshape, broadcast, transpose, slice, windows, concat, gather,
   place, assemble, scatter, scatter_add, argsort,
+  matmul, conv_input, conv_weight, conv,
   sum, prod, max, min, any,
   cumsum, cumprod, recurrence,
   copy, cast, where, wrap_index, random_bits,
@@ -58,6 +59,7 @@ const Primitive& primitive(Op op);
 /// The elementwise primitive with which a reduction or a scan joins two elements.
 Op combiner_of(Op op);
 
+inline bool is_product(Op op) { return op >= Op::matmul && op <= Op::conv; }
 inline bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
 /// Whether computing it again beats storing it.
 inline bool is_cheap(Op op) {

@@ -8,6 +8,7 @@
 #include "graph/axes.h"
 #include "graph/fail.h"
 #include "graph/names.h"
+#include "graph/products.h"
 #include "graph/scalar.h"
 #include "graph/shape.h"
 #include "graph/views.h"
@@ -71,7 +72,18 @@ Call call_for(const Node& node) {
   if (node.op == Op::broadcast || node.op == Op::reshape) attributes["shape"] = node.shape;
   if (node.op == Op::transpose) attributes["axes"] = to_attribute(node.axes());
   if (node.op == Op::wrap_index)
-    attributes = {{"size", node.bound().size}, {"operation", node.bound().operation}};
+    attributes = {{"size", node.bound().size},
+                  {"operation", node.bound().operation},
+                  {"from_end", node.bound().from_end}};
+  if (const auto* window = std::get_if<Window>(&node.payload))
+    attributes = {{"axis", std::int64_t{window->axis}},
+                  {"size", window->size},
+                  {"step", window->step},
+                  {"dilation", window->dilation}};
+  if (const auto* convolution = std::get_if<Convolution>(&node.payload)) {
+    attributes = attributes_of(*convolution);
+    if (node.op != Op::conv) attributes["shape"] = node.shape;
+  }
   if (node.kind() == Kind::reduction) attributes["axis"] = to_attribute(node.axes());
   if (const auto* along = std::get_if<Along>(&node.payload)) {
     attributes["axis"] = std::int64_t{along->axis};
@@ -86,6 +98,16 @@ Call call_for(const Node& node) {
   return call;
 }
 
+std::string declaration(const std::string& name, const Value& input,
+                        const StateDeclaration* state) {
+  if (state == nullptr) return fmt::format("input {}: {}\n", name, type_of(input));
+  return fmt::format("{} {}: {}{}\n", state->is_parameter ? "param" : "buffer", name,
+                     type_of(input),
+                     state->keys == std::vector{name}
+                         ? ""
+                         : fmt::format(" as \"{}\"", fmt::join(state->keys, "\", \"")));
+}
+
 class Printer {
  public:
   explicit Printer(const Trace& trace) : trace_(trace) {
@@ -96,7 +118,9 @@ class Printer {
     }
   }
 
-  std::string print() {
+  std::string print(const std::vector<StateDeclaration>& state, const std::vector<int>& updated) {
+    const std::span variables = std::span(trace_.inputs).last(state.size());
+    const std::size_t result_count = trace_.outputs.size() - updated.size();
     for (const Value& input : trace_.inputs) {
       for (const Dim& dim : input.shape()) {
         for (const std::string& name : dim.names()) names_.reserve(name);
@@ -104,11 +128,12 @@ class Printer {
     }
     for (const Value& input : trace_.inputs) {
       const std::string name = names_.take(Node::of(input).name());
-      text_ += fmt::format("input {}: {}\n", name, type_of(input));
+      const auto position = &input - variables.data();
+      text_ += declaration(name, input, position < 0 ? nullptr : &state[position]);
       spellings_[&Node::of(input)] = name;
     }
     std::vector<std::string> output_names;
-    for (std::size_t i = 0; i < trace_.outputs.size(); ++i) {
+    for (std::size_t i = 0; i < result_count; ++i) {
       const Node& node = Node::of(trace_.outputs[i]);
       const bool is_the_input = node.op == Op::input && node.name() == trace_.output_names[i];
       output_names.push_back(is_the_input ? node.name() : names_.take(trace_.output_names[i]));
@@ -123,6 +148,9 @@ class Printer {
       const std::string& spelling = spellings_.at(&Node::of(trace_.outputs[i]));
       if (spelling != output_names[i]) text_ += fmt::format("{} = {}\n", output_names[i], spelling);
     }
+    for (std::size_t i = 0; i < updated.size(); ++i)
+      text_ += fmt::format("assign {} = {}\n", spellings_.at(&Node::of(variables[updated[i]])),
+                           spellings_.at(&Node::of(trace_.outputs[result_count + i])));
     return text_ + fmt::format("output {}\n", fmt::join(output_names, ", "));
   }
 
@@ -182,7 +210,10 @@ class Printer {
 
 }  // namespace
 
-std::string print_graph(const Trace& trace) { return Printer(trace).print(); }
+std::string print_graph(const Trace& trace, const std::vector<StateDeclaration>& state,
+                        const std::vector<int>& updated) {
+  return Printer(trace).print(state, updated);
+}
 
 bool is_reserved_word(std::string_view name) {
   constexpr std::array words{"inf", "nan", "True", "False", "None",

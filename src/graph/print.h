@@ -6,8 +6,16 @@
 
 namespace fusewright::detail {
 
+/// A `param` or a `buffer` line. The keys name it in a file of weights.
+struct StateDeclaration {
+  bool is_parameter = false;
+  std::vector<std::string> keys;
+};
+
 /// The trace as a graph file. Throws if it holds a user's `custom_vjp`, which text cannot express.
-std::string print_graph(const Trace& trace);
+/// `state` declares the last inputs. The last outputs are assigned to those of it in `updated`.
+std::string print_graph(const Trace& trace, const std::vector<StateDeclaration>& state = {},
+                        const std::vector<int>& updated = {});
 
 /// True for the words that graph files keep for themselves, such as `inf` and `None`.
 bool is_reserved_word(std::string_view name);

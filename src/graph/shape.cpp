@@ -41,6 +41,7 @@ std::optional<Dim> exact_quotient(const Dim& dim, const Dim& divisor) {
 }
 
 bool is_never_negative(const Dim& dim) {
+  if (dim.is_constant()) return dim.value() >= 0;
   return std::ranges::all_of(DimTerm::split(dim),
                              [](const DimTerm& term) { return term.coefficient > 0; });
 }
@@ -118,9 +119,11 @@ void check_shape(std::string_view context, const Shape& shape) {
     fail("{}: {} axes are more than the limit of {}", context, shape.size(), max_rank);
   double elements = 1;
   for (const Dim& dim : shape) {
-    SizeWatch::assume({.margin = dim});
+    SizeWatch::require({dim}, [&] {
+      return fmt::format("{}: the shape {} has a negative size", context, shape_string(shape));
+    });
     if (!dim.is_constant()) continue;
-    if (dim.value() < 0) fail("{}: the shape {} has a negative size", context, shape_string(shape));
+
     elements *= static_cast<double>(std::max<std::int64_t>(dim.value(), 1));
   }
   if (elements > 0x1p48)

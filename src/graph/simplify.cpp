@@ -55,10 +55,16 @@ bool repeats_along(const Value& x, int axis) {
   return is_op(x, Op::broadcast) && first_operand(x).shape()[axis] == 1;
 }
 
-/// How many inputs `x` is a short, cheap function of, apart from values that repeat along the axis.
+bool is_in_memory(const Value& x) {
+  const Value& whole = is_op(x, Op::reshape) ? first_operand(x) : x;
+  return is_op(whole, Op::input) || is_product(Node::of(whole).op);
+}
+
+/// How many stored arrays `x` is a short, cheap function of, apart from values that repeat along
+/// the axis.
 std::optional<int> inputs_behind(const Value& x, int axis, int depth = 0) {
   constexpr int max_depth = 4;
-  if (is_op(x, Op::input)) return 1;
+  if (is_in_memory(x)) return 1;
   if (is_op(x, Op::constant) || repeats_along(x, axis)) return 0;
   if (depth == max_depth || !is_cheap(Node::of(x).op)) return std::nullopt;
   int total = 0;
@@ -106,6 +112,11 @@ class Simplifier {
       Rewritten folded = fold(node);
       return folded ? folded : rewrite_elementwise(node);
     }
+    if (is_product(node.op)) {
+      const auto has_nothing = [](const Value& operand) { return is_empty(operand.shape()); };
+      return std::ranges::any_of(node.operands, has_nothing) ? Rewritten(constant(node, {}))
+                                                             : std::nullopt;
+    }
     return node.kind() == Kind::view ? rewrite_view(node) : drop_trivial_axis(node);
   }
 
@@ -115,6 +126,7 @@ class Simplifier {
     if (node.op == Op::concat) return rewrite_concat(node);
     if (is_op(x, Op::constant)) return constant(node, Node::of(x).constant());
     if (node.op == Op::slice) return rewrite_slice(node);
+    if (node.op == Op::windows) return std::nullopt;
     if (node.op == Op::transpose) return rewrite_transpose(node);
     if (node.shape == x.shape()) return x;
     if (is_op(x, node.op)) return like(node, node.op, {first_operand(x)});
@@ -126,8 +138,8 @@ class Simplifier {
   Rewritten rewrite_gather(const Node& node) {
     const Value& x = node.operands.front();
     const int axis = node.along().axis;
-    // Some input must still be gathered, so that the index is checked.
-    if (node.shape[axis] != 1 || is_op(x, Op::input) || inputs_behind(x, axis).value_or(0) == 0)
+    // Some array must still be gathered, so that the index is checked.
+    if (node.shape[axis] != 1 || is_in_memory(x) || inputs_behind(x, axis).value_or(0) == 0)
       return std::nullopt;
     return picked(x, node);
   }
@@ -135,8 +147,7 @@ class Simplifier {
   Value picked(const Value& x, const Node& gather) {
     Node node = Node::of(x);
     node.shape = gather.shape;
-    if (node.op == Op::input)
-      return like(node, Op::gather, {x, gather.operands.back()}, gather.payload);
+    if (is_in_memory(x)) return like(node, Op::gather, {x, gather.operands.back()}, gather.payload);
     if (node.kind() == Kind::elementwise) {
       for (Value& operand : node.operands) operand = picked(operand, gather);
     }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "graph/fail.h"
-#include "graph/shape.h"
+#include "graph/node.h"
 
 namespace fusewright::detail {
 namespace {
@@ -18,45 +18,67 @@ bool SizeCondition::holds(const SizeBindings& sizes) const {
   return (differs ? value != 0 : value >= 0) || unless_zero.substitute(sizes).value() == 0;
 }
 
-SizeWatch::SizeWatch(SizeBindings sizes, bool decides)
-    : sizes_(std::move(sizes)), decides_(decides), outer_(std::exchange(current, this)) {}
+SizeCondition SizeCondition::with_sizes(const SizeBindings& sizes) const {
+  SizeCondition result{margin.substitute(sizes), differs, unless_zero.substitute(sizes), failure};
+  for (const std::string& name : margin.names()) {
+    if (sizes.contains(name))
+      result.failure += fmt::format(", where {} is {}", name, sizes.at(name).str());
+  }
+  return result;
+}
+
+SizeWatch::SizeWatch(SizeBindings sizes)
+    : sizes_(std::move(sizes)), outer_(std::exchange(current, this)) {}
+
+SizeWatch::SizeWatch() : outer_(std::exchange(current, this)) {}
 
 SizeWatch::~SizeWatch() { current = outer_; }
 
-std::vector<SizeCondition> SizeWatch::conditions() const {
-  std::vector<SizeCondition> list;
-  list.reserve(conditions_.size());
-  for (const auto& [text, condition] : conditions_) list.push_back(condition);
+std::vector<SizeCondition> SizeWatch::requirements() const {
+  std::vector<SizeCondition> list = conditions_;
+  std::erase_if(list, [](const SizeCondition& condition) { return condition.differs; });
   return list;
 }
 
-bool SizeWatch::knows(const Dim& size) const { return size.substitute(sizes_).is_constant(); }
+SizeWatch* SizeWatch::deciding(const Dim& size) {
+  SizeWatch* watch = current;
+  while (watch != nullptr && !(watch->sizes_ && size.substitute(*watch->sizes_).is_constant()))
+    watch = watch->outer_;
+  return watch;
+}
 
-bool SizeWatch::assume(const SizeCondition& condition) {
-  const auto& [margin, differs, unless_zero] = condition;
-  if (margin.is_constant()) return differs ? margin.value() != 0 : margin.value() >= 0;
-  if (current == nullptr || !current->knows(margin) || !current->knows(unless_zero)) return true;
-  if (current->decides_ && !condition.holds(current->sizes_)) {
+void SizeWatch::assume(const SizeCondition& condition) {
+  const auto& [margin, differs, unless_zero, failure] = condition;
+  if (margin.is_constant()) throw Error(failure);
+  SizeWatch* watch = deciding(margin * unless_zero);
+  if (watch != nullptr && !condition.holds(watch->sizes_.value_or(SizeBindings()))) {
     pin(margin);
-  } else {
-    current->conditions_.emplace(fmt::format("{} {} {}", margin.str(), differs, unless_zero.str()),
-                                 condition);
+    return;
   }
-  return true;
+  if (watch == nullptr && current != nullptr && !current->sizes_) watch = current;
+  if (watch != nullptr &&
+      watch->known_conditions_
+          .insert(fmt::format("{} {} {}", margin.str(), differs, unless_zero.str()))
+          .second) {
+    watch->conditions_.push_back(condition);
+    if (const Label label = LabelScope::current())
+      watch->conditions_.back().failure.insert(0, *label + ": ");
+  }
 }
 
 std::optional<std::int64_t> SizeWatch::pin(const Dim& size) {
-  if (current == nullptr || !current->decides_ || !current->knows(size)) return std::nullopt;
-  for (const std::string& name : size.names()) current->pinned_.insert(name);
-  return size.substitute(current->sizes_).value();
+  SizeWatch* watch = deciding(size);
+  if (watch == nullptr || !watch->sizes_) return std::nullopt;
+  for (const std::string& name : size.names()) watch->pinned_.insert(name);
+  return size.substitute(*watch->sizes_).value();
 }
 
 bool SizeWatch::are_equal(const Dim& a, const Dim& b) {
-  if (current == nullptr || !current->decides_) return false;
+  if (current == nullptr) return false;
   const SizeCondition unequal{.margin = a - b, .differs = true};
-  if (!current->knows(unequal.margin)) return false;
   assume(unequal);
-  return !unequal.holds(current->sizes_);
+  const SizeWatch* watch = deciding(unequal.margin);
+  return watch != nullptr && watch->sizes_ && !unequal.holds(*watch->sizes_);
 }
 
 std::int64_t fixed_size(std::string_view operation, const Dim& size) {

@@ -4,12 +4,13 @@
 
 #include <fusewright/dim.h>
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "graph/shape.h"
 
 namespace fusewright::detail {
 
@@ -20,38 +21,51 @@ struct SizeCondition {
   /// The condition is waived where this is zero.
   Dim unless_zero = 1;
 
+  /// The error to give if it does not hold.
+  std::string failure = {};
+
   bool holds(const SizeBindings& sizes) const;
+  SizeCondition with_sizes(const SizeBindings& sizes) const;
 };
 
-/// Watches the traces of this thread while it lives. Other names than its own are left alone.
+/// Watches the traces of this thread while it lives.
 class SizeWatch {
  public:
-  /// With `decides`, the sizes' present values answer questions. Otherwise the trace must serve
-  /// every value, as that of a graph file does.
-  SizeWatch(SizeBindings sizes, bool decides);
+  /// These present values answer questions about their names.
+  explicit SizeWatch(SizeBindings sizes);
+  /// The trace must serve every value of the names that no other watch decides.
+  SizeWatch();
   SizeWatch(const SizeWatch&) = delete;
   SizeWatch& operator=(const SizeWatch&) = delete;
   ~SizeWatch();
 
   /// The trace is right for the sizes that meet these, provided that nothing is pinned.
-  std::vector<SizeCondition> conditions() const;
+  const std::vector<SizeCondition>& conditions() const { return conditions_; }
+  /// Those that an operation insists on, without the comparisons.
+  std::vector<SizeCondition> requirements() const;
   /// The names whose very values the trace used.
   const std::set<std::string>& pinned() const { return pinned_; }
 
-  /// Returns false if the condition is false whatever the named sizes are.
-  static bool assume(const SizeCondition& condition);
+  /// Throws the error that `describe` gives if the condition is false whatever the named sizes are.
+  template <typename Describe>
+  static void require(SizeCondition condition, Describe describe) {
+    if (is_never_negative(condition.margin) || condition.unless_zero.str() == "0") return;
+    condition.failure = describe();
+    assume(condition);
+  }
   /// The present value of a named size, if a watch decides it.
   static std::optional<std::int64_t> pin(const Dim& size);
   /// For two different polynomials.
   static bool are_equal(const Dim& a, const Dim& b);
 
  private:
-  bool knows(const Dim& size) const;
+  static SizeWatch* deciding(const Dim& size);
+  static void assume(const SizeCondition& condition);
 
-  SizeBindings sizes_;
-  bool decides_;
-  /// By their text, since comparing them would be watched too.
-  std::map<std::string, SizeCondition> conditions_;
+  std::optional<SizeBindings> sizes_;
+  std::vector<SizeCondition> conditions_;
+  /// Their text, since comparing them would be watched too.
+  std::set<std::string> known_conditions_;
   std::set<std::string> pinned_;
   SizeWatch* outer_;
 };

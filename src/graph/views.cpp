@@ -59,10 +59,11 @@ void detail::check_stride(std::string_view operation, const Stride& stride, cons
   if (count == 0) return;
   const Dim last = stride.start + (count - 1) * stride.step;
   for (const Dim& margin : {count, stride.start, last, size - 1 - stride.start, size - 1 - last}) {
-    if (!SizeWatch::assume({.margin = margin, .unless_zero = count})) {
-      fail("{}: {} elements from {} in steps of {} do not fit axis {} of size {}", operation,
-           count.str(), stride.start.str(), stride.step, stride.axis, size.str());
-    }
+    SizeWatch::require({.margin = margin, .unless_zero = count}, [&] {
+      return fmt::format("{}: {} elements from {} in steps of {} do not fit axis {} of size {}",
+                         operation, count.str(), stride.start.str(), stride.step, stride.axis,
+                         size.str());
+    });
   }
 }
 

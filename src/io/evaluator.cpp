@@ -160,7 +160,7 @@ Attribute Evaluator::attribute(const Expression& expression) const {
   }
   if (expression.form != Form::name)
     throw Mistake{expression.position, "this argument must be a constant"};
-  if (const std::optional<DType> dtype = dtype_named(expression.text)) return *dtype;
+  if (const std::optional<DType> dtype = dtype_named(expression.text)) return retype(*dtype);
   throw Mistake{
       expression.position,
       fmt::format(

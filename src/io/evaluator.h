@@ -26,6 +26,9 @@ class Evaluator {
   /// Makes a value for a name that has none, if set.
   std::function<Value(const std::string&)> on_unknown_name;
 
+  /// Applied to each dtype that the text names.
+  std::function<DType(DType)> retype = std::identity();
+
   Value value(const Expression& expression);
   /// A list in brackets, or a call that returns several values.
   std::vector<Value> list(const Expression& expression);

@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <system_error>
 
 #include "graph/fail.h"
@@ -20,18 +22,32 @@ std::ifstream open_for_reading(const std::filesystem::path& path) {
 }
 
 void write_atomically(const std::filesystem::path& path,
-                      std::initializer_list<std::string_view> parts) {
+                      const std::vector<std::string_view>& parts) {
   static std::atomic<unsigned> count{0};
   const std::filesystem::path draft = fmt::format("{}.{}-{}.tmp", path.string(), getpid(), count++);
-  std::ofstream file(draft, std::ios::binary);
-  for (const std::string_view part : parts) file << part;
-  if (file) file.close();
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (file) std::filesystem::rename(draft, path, error);
-  if (file && !error) return;
+  std::FILE* file = std::fopen(draft.c_str(), "wbe");
+  const auto write = [&](std::string_view part) {
+    return part.empty() || std::fwrite(part.data(), part.size(), 1, file) == 1;
+  };
+  // Without the sync, a power cut could keep the new name and lose the data.
+  const bool is_written = file != nullptr && std::ranges::all_of(parts, write) &&
+                          std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+  std::error_code error(is_written ? 0 : errno, std::generic_category());
+  if (file != nullptr && std::fclose(file) != 0 && is_written)
+    error.assign(errno, std::generic_category());
+  if (is_written && !error) std::filesystem::rename(draft, path, error);
+  if (is_written && !error) return;
   std::error_code ignored;
   std::filesystem::remove(draft, ignored);
   fail("{}: cannot write: {}", path.string(), error.message());
+}
+
+std::string as_list(const std::vector<std::string>& problems) {
+  constexpr std::size_t most = 50;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(problems.size(), most); ++i) text += "\n  " + problems[i];
+  return problems.size() > most ? fmt::format("{}\n  and {} more", text, problems.size() - most)
+                                : text;
 }
 
 }  // namespace fusewright::detail

@@ -2,16 +2,21 @@
 
 #include <filesystem>
 #include <fstream>
-#include <initializer_list>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace fusewright::detail {
 
 /// Throws with the path and the cause if the file cannot be read.
 std::ifstream open_for_reading(const std::filesystem::path& path);
 
-/// Writes beside the target and then renames, so that a failure leaves an old file whole.
+/// Writes beside the target and then renames, so that a failure or a crash leaves an old file
+/// whole.
 void write_atomically(const std::filesystem::path& path,
-                      std::initializer_list<std::string_view> parts);
+                      const std::vector<std::string_view>& parts);
+
+/// Each problem on an indented line of its own, for an error message.
+std::string as_list(const std::vector<std::string>& problems);
 
 }  // namespace fusewright::detail

@@ -8,8 +8,8 @@
 #include "graph/promotion.h"
 #include "graph/shape.h"
 #include "io/evaluator.h"
-#include "io/files.h"
 #include "io/program_data.h"
+#include "runtime/cell.h"
 
 namespace fusewright {
 
@@ -21,8 +21,10 @@ constexpr std::size_t max_mistakes = 50;
 
 class GraphReader {
  public:
-  GraphReader(std::string_view text, std::string source_name)
-      : parser_(text), source_name_(std::move(source_name)) {}
+  GraphReader(std::string_view text, std::string source_name, Retyping retyping = {})
+      : parser_(text), source_name_(std::move(source_name)), retyping_(std::move(retyping)) {
+    evaluator_.retype = retyping_;
+  }
 
   Program read_file() {
     while (!parser_.at_end() && mistakes_.size() < max_mistakes) {
@@ -70,7 +72,18 @@ class GraphReader {
   }
 
   Program finish() {
-    if (mistakes_.empty()) return ProgramData::make({std::move(trace_), {}, {}});
+    if (mistakes_.empty()) {
+      Recording recording{std::move(trace_), std::move(retyping_.state)};
+      recording.requirements = watch_.requirements();
+      recording.trace.inputs.insert(recording.trace.inputs.end(), state_inputs_.begin(),
+                                    state_inputs_.end());
+      for (const auto& [position, value] : updates_) {
+        recording.updated.push_back(position);
+        recording.trace.outputs.push_back(value);
+        recording.trace.output_names.push_back("new_" + Node::of(state_inputs_[position]).name());
+      }
+      return ProgramData::make(std::move(recording), std::move(state_));
+    }
     std::vector<std::string> lines;
     lines.reserve(mistakes_.size());
     for (const auto& [position, message] : mistakes_)
@@ -81,10 +94,13 @@ class GraphReader {
 
   void statement() {
     if (parser_.at_end_of_line()) return;
-    // `input` and `output` are keywords only where they are not assigned to.
+    // These words are keywords only where they are not assigned to.
     const bool assigns = parser_.at("=", 1) || parser_.at(",", 1);
     if (!assigns && parser_.accept("input")) return input();
     if (!assigns && parser_.accept("output")) return outputs();
+    if (!assigns && parser_.accept("param")) return variable(true);
+    if (!assigns && parser_.accept("buffer")) return variable(false);
+    if (!assigns && parser_.accept("assign")) return update();
     std::vector<std::string> names{new_name()};
     try {
       while (parser_.accept(",")) names.push_back(new_name());
@@ -123,11 +139,11 @@ class GraphReader {
     return values;
   }
 
-  void input() {
+  TensorSpec declaration() {
     const Position position = parser_.peek().position;
     const std::string name = new_name();
-    const auto [entry, is_new] = evaluator_.values.emplace(name, Value());
-    if (!is_new) throw Mistake{position, fmt::format("'{}' is already defined", name)};
+    if (!evaluator_.values.emplace(name, Value()).second)
+      throw Mistake{position, fmt::format("'{}' is already defined", name)};
     parser_.expect(":");
     const Token type = parser_.expect_name();
     const std::optional<DType> dtype = dtype_named(type.text);
@@ -142,9 +158,50 @@ class GraphReader {
       shape.push_back(declared_size(parser_.expression()));
       if (!parser_.at("]")) parser_.expect(",");
     }
-    parser_.expect_end_of_line();
     check_shape("input " + name, shape);
-    entry->second = trace_.inputs.emplace_back(make_input(name, *dtype, shape));
+    return {name, *dtype, shape};
+  }
+
+  void input() {
+    const auto [name, dtype, shape] = declaration();
+    parser_.expect_end_of_line();
+    evaluator_.values[name] = trace_.inputs.emplace_back(make_input(name, retyping_(dtype), shape));
+  }
+
+  void variable(bool is_parameter) {
+    const auto [name, dtype, shape] = declaration();
+    std::vector<std::string> keys;
+    while (parser_.accept(keys.empty() ? "as" : ",")) {
+      const Expression key = parser_.expression();
+      if (key.form != Expression::Form::string)
+        throw Mistake{key.position, "expected a name in quotes"};
+      keys.emplace_back(key.text);
+    }
+    parser_.expect_end_of_line();
+    if (!element_count(shape).is_constant()) fail("the sizes of '{}' must be numbers", name);
+    if (retyping_.state.size() == state_.size())
+      retyping_.state.push_back(
+          Cell::holding({.tensor = Tensor::empty(values_of(shape), dtype), .has_values = false}));
+    evaluator_.values[name] = state_inputs_.emplace_back(
+        make_input(name, retyping_.state[state_.size()].tensor().dtype(), shape));
+    state_.push_back({is_parameter, keys.empty() ? std::vector{name} : keys});
+  }
+
+  /// The name keeps its old value for the rest of the file.
+  void update() {
+    const Token name = parser_.expect_name();
+    const auto target = std::ranges::find(state_inputs_, name.text, [](const Value& input) {
+      return std::string_view(Node::of(input).name());
+    });
+    if (target == state_inputs_.end())
+      throw Mistake{name.position, fmt::format("'{}' is not a param or a buffer", name.text)};
+    parser_.expect("=");
+    const Value value = right_hand_side(1).front();
+    if (value.shape() != target->shape() ||
+        is_floating(value.dtype()) != is_floating(target->dtype()))
+      fail("assign: cannot write {} into {}", type_of(value), type_of(*target));
+    updates_[static_cast<int>(target - state_inputs_.begin())] =
+        convert_to(value, {target->dtype()});
   }
 
   Dim declared_size(const Expression& expression) {
@@ -178,10 +235,15 @@ class GraphReader {
     parser_.expect_end_of_line();
   }
 
+  SizeWatch watch_;
   Parser parser_;
   std::string source_name_;
+  Retyping retyping_;
   Evaluator evaluator_;
   Trace trace_;
+  std::vector<StateDeclaration> state_;
+  std::vector<Value> state_inputs_;
+  std::map<int, Value> updates_;
   std::set<std::string_view> output_names_;
   std::vector<Mistake> mistakes_;
 };
@@ -198,14 +260,9 @@ Program parse_expression(std::string_view expression, const Shape& shape) {
   return GraphReader(expression, "<expression>").read_expression(shape);
 }
 
-Program load(const std::filesystem::path& path) {
-  std::ifstream file = open_for_reading(path);
-  if (path.extension() == ".onnx" || path.extension() == ".safetensors" ||
-      path.extension() == ".npy") {
-    fail("{}: cannot load a {} file as a program; this version reads .fw graph files",
-         path.string(), path.extension().string());
-  }
-  return parse_graph(std::string(std::istreambuf_iterator<char>(file), {}), path.string());
+Program detail::read_graph(std::string_view text, const std::string& source_name,
+                           const Retyping& retyping) {
+  return GraphReader(text, source_name, retyping).read_file();
 }
 
 }  // namespace fusewright

@@ -3,19 +3,60 @@
 #include <fusewright/jit.h>
 #include <fusewright/program.h>
 
+#include <mutex>
+
+#include "graph/print.h"
 #include "runtime/tracing.h"
 
 namespace fusewright::detail {
 
-struct ProgramData {
-  /// Its trace's inputs are the declared ones, and then the captured tensors.
+/// A program's graph for one choice of dtypes.
+struct TypedGraph {
+  /// Its trace's inputs are the declared ones, and then the program's state.
   Recording recording;
-  JitOptions options;
   std::vector<TensorSpec> inputs = {};
   std::vector<TensorSpec> outputs = {};
-  Function<std::vector<Tensor>(std::vector<Tensor>)> function = {};
 
-  static Program make(Recording recording, const JitOptions& options = {});
+  /// Throws for a name that a graph file could not hold.
+  static TypedGraph of(Recording recording);
+  /// That of its first floating-point input, or else variable.
+  DType precision() const;
 };
+
+/// How `to(dtype)` changes a graph as it is read again.
+struct Retyping {
+  DType from = f32;
+  DType to = f32;
+  /// The variables themselves, if they exist already.
+  std::vector<Variable> state = {};
+
+  DType operator()(DType dtype) const { return dtype == from ? to : dtype; }
+};
+
+struct ProgramData {
+  TypedGraph original;
+  /// One for each captured variable.
+  std::vector<StateDeclaration> state;
+  JitOptions options;
+  /// What `to(dtype)` has made of the original's precision. Traces that call the program watch it.
+  std::shared_ptr<DType> precision = std::make_shared<DType>(original.precision());
+  Function<std::vector<Tensor>(std::vector<Tensor>)> function = {};
+  mutable std::mutex mutex = {};
+  mutable std::map<std::vector<DType>, TypedGraph> retyped = {};
+
+  static Program make(Recording recording, std::vector<StateDeclaration> state,
+                      const JitOptions& options = {});
+  static const ProgramData& of(const Program& program) { return *program.data_; }
+
+  /// For the dtypes that the state has now.
+  const TypedGraph& current() const;
+  std::string text(const TypedGraph& graph) const {
+    return print_graph(graph.recording.trace, state, graph.recording.updated);
+  }
+  Members members() const;
+};
+
+/// Parameters and buffers that `retyping` lacks get variables that have no values.
+Program read_graph(std::string_view text, const std::string& source_name, const Retyping& retyping);
 
 }  // namespace fusewright::detail

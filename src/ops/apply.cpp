@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/fail.h"
+#include "graph/size_watch.h"
 #include "ops/entry.h"
 
 namespace fusewright {
@@ -126,6 +127,13 @@ void ArgumentReader::read(Sections& result) {
   result = std::holds_alternative<Shape>(peek())
                ? Sections(take<Shape>(""))
                : Sections(take<std::int64_t>("an integer or a list of them"));
+}
+
+void ArgumentReader::read(PerAxis& result) {
+  std::optional<Shape> listed;
+  read(listed);
+  for (const Dim& value : listed.value_or(Shape()))
+    result.values.push_back(fixed_size(operation_.name, value));
 }
 
 void ArgumentReader::read(PadWidths& result) {

@@ -17,6 +17,13 @@ Value widened(const Value& x);
 /// Rounds the result of a widened computation to the dtype that `arguments` promote to.
 Value narrowed(const Value& result, const std::vector<Value>& arguments);
 
+/// `x` less its mean, and the sum of the squares of that, with the axes kept.
+struct Deviations {
+  Value values;
+  Value squares;
+};
+Deviations deviations_of(const Value& x, const Axes& axis);
+
 /// A floating-point function of one operand. Half precision is computed in f32 and rounded once.
 /// `slope` replaces the derived derivative, if given.
 Value unary(Call call, const Value& x, const Formula& formula, const Formula& slope = {});

@@ -32,6 +32,7 @@ class ArgumentReader {
   void read(Axes& result);
   void read(Sections& result);
   void read(PadWidths& result);
+  void read(PerAxis& result);
 
   template <typename T>
   void read(std::optional<T>& result) {

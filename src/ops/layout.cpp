@@ -21,9 +21,10 @@ Value border(const Value& x, int axis, const Dim& width, bool is_before, const s
   const Dim& size = x.shape()[axis];
   const Dim taken = mode == "edge" ? 1 : width;
   const int skipped = mode == "reflect" ? 1 : 0;
-  if (!SizeWatch::assume({.margin = size - taken - skipped}))
-    fail("pad: axis {} of {} is too short to {} by {}", axis, type_of(x),
-         mode == "edge" ? "extend" : mode, width.str());
+  SizeWatch::require({size - taken - skipped}, [&] {
+    return fmt::format("pad: axis {} of {} is too short to {} by {}", axis, type_of(x),
+                       mode == "edge" ? "extend" : mode, width.str());
+  });
   const Dim start = is_before == (mode == "wrap") ? size - taken - skipped : skipped;
   const Value part = slice(x, axis, start, start + taken);
   return mode == "reflect" ? flip(part, axis) : broadcast_to(part, shape);
@@ -97,8 +98,9 @@ Value pad(const Value& x, const PadWidths& pad_width, const std::string& mode,
   Shape widths;
   for (const auto& [before, after] : pad_width) widths.insert(widths.end(), {before, after});
   for (const Dim& width : widths) {
-    if (!SizeWatch::assume({.margin = width}))
-      fail("pad: the widths {} must not be negative", shape_string(widths));
+    SizeWatch::require({width}, [&] {
+      return fmt::format("pad: the widths {} must not be negative", shape_string(widths));
+    });
   }
   Value result = strengthened(x);
   for (int axis = x.ndim() - 1; axis >= 0; --axis) {

@@ -69,8 +69,11 @@ Value sort(const Value& x, int axis, bool descending) {
 
 std::pair<Value, Value> topk(const Value& x, const Dim& k, int axis, bool largest) {
   const Dim& size = x.shape()[resolve_axis("topk", axis, x)];
-  if (!SizeWatch::assume({.margin = k}) || !SizeWatch::assume({.margin = size - k}))
-    fail("topk: cannot take {} elements from axis {} of {}", k.str(), axis, type_of(x));
+  for (const Dim& margin : {k, size - k})
+    SizeWatch::require({margin}, [&] {
+      return fmt::format("topk: cannot take {} elements from axis {} of {}", k.str(), axis,
+                         type_of(x));
+    });
   const Value indices = slice(argsort(x, axis, largest), axis, 0, k);
   return {take_along_axis(x, indices, axis), indices};
 }

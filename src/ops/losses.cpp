@@ -50,7 +50,11 @@ Value scores_at(const std::string& name, const Value& scores, const Value& label
     fail("{}: {} needs integer labels of shape {}, not {}", name, type_of(scores),
          shape_string(expected), type_of(labels));
   return squeeze(
-      pick_along(name, widened(scores), expand_dims(where(counts, labels, 0), axis), axis), axis);
+      pick_along(name, widened(scores),
+                 expand_dims(
+                     wrap_index(where(counts, labels, 0), scores.shape()[axis], name, false), axis),
+                 axis),
+      axis);
 }
 
 /// `log(p)`, but at least -100 as in PyTorch, so that a certain mistake has a finite loss.
@@ -100,10 +104,19 @@ Value nll_loss(const Value& log_probabilities, const Value& target, const std::s
 }
 
 Value binary_cross_entropy(const Value& x, const Value& target, const std::string& reduction) {
-  return pairwise({"binary_cross_entropy"}, x, target, reduction,
-                  [](const Value& p, const Value& t) {
-                    return (t - 1) * bounded_log(log1p(-p)) - t * bounded_log(log(p));
-                  });
+  return pairwise(
+      {"binary_cross_entropy"}, x, target, reduction, [](const Value& p, const Value& t) {
+        Call call{.name = "binary_cross_entropy",
+                  .attributes = {{"reduction", std::string("none")}},
+                  .elementwise = true};
+        // As in PyTorch, a certain mistake has a large and finite gradient.
+        call.rule = [](const std::vector<Value>& inputs, const Value& /*output*/, const Value& g) {
+          const Value& q = inputs[0];
+          return std::vector{g * (q - inputs[1]) / maximum(q * (1 - q), 1e-12),
+                             g * (bounded_log(log1p(-q)) - bounded_log(log(q)))};
+        };
+        return mark(call, {p, t}, (t - 1) * bounded_log(log1p(-p)) - t * bounded_log(log(p)));
+      });
 }
 
 Value binary_cross_entropy_with_logits(const Value& x, const Value& target,

@@ -114,7 +114,7 @@ Value standardize(const Value& x, const Axes& axis, double eps) {
   return over_rows(
       {"standardize", {{"eps", eps}}}, x, axis,
       [&](const Value& v) {
-        return (v - mean(v, axis, keepdims)) * inverse_deviation(v, axis, eps);
+        return deviations_of(v, axis).values * inverse_deviation(v, axis, eps);
       },
       [axis, eps](const Value& v, const Value& g) {
         const Value y = standardize(v, axis, eps);

@@ -39,8 +39,10 @@ Value position_of(std::string_view name, decltype(max) extreme, const Value& x, 
                   bool keep_axes) {
   const std::vector<int> axes = resolve_axes(name, axis, x);
   const Dim count = reduced_count(x, axes);
-  if (!SizeWatch::assume({.margin = count - 1}))
-    fail("{}: {} has no elements along the axes [{}]", name, type_of(x), fmt::join(axes, ", "));
+  SizeWatch::require({count - 1}, [&] {
+    return fmt::format("{}: {} has no elements along the axes [{}]", name, type_of(x),
+                       fmt::join(axes, ", "));
+  });
   Shape reduced(x.ndim(), 1);
   for (const int along : axes) reduced[along] = x.shape()[along];
   const Value positions = reshape(iota({count}, 0, index_dtype_for(count)), reduced);
@@ -50,6 +52,17 @@ Value position_of(std::string_view name, decltype(max) extreme, const Value& x, 
 }
 
 }  // namespace
+
+Deviations detail::deviations_of(const Value& x, const Axes& axis) {
+  const Value rough = x - mean(x, axis, keepdims);
+  // The mean's rounding error, which the pass for the squares finds too. It makes equal values
+  // exact.
+  const Value error = stop_gradient(mean(rough, axis, keepdims));
+  const Value squares = sum(square(rough), axis, keepdims);
+  const Value excess = square(error) * count_of(x, axis);
+  return {rough - error, squares - stop_gradient(where(excess < squares, excess,
+                                                       where(isfinite(squares), squares, 0)))};
+}
 
 Value mean(const Value& x, const Axes& axis, bool keepdims) {
   return statistic({"mean"}, x, axis, keepdims,
@@ -80,8 +93,8 @@ Value logsumexp(const Value& x, const Axes& axis, bool keepdims) {
 
 Value var(const Value& x, const Axes& axis, bool keepdims, double ddof) {
   return statistic({"var", {{"ddof", ddof}}}, x, axis, keepdims, [&](const Value& v) {
-    return sum(square(v - mean(v, axis, true)), axis, keepdims) /
-           maximum(count_of(v, axis) - ddof, 0);
+    const Value result = deviations_of(v, axis).squares / maximum(count_of(v, axis) - ddof, 0);
+    return keepdims ? result : squeeze(result, resolve_axes("", axis, v));
   });
 }
 

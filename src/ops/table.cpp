@@ -59,6 +59,19 @@ std::vector<Entry> make_table() {
   const std::array<Declared, 3> scan{{"x", {"axis", none}, {"reverse", false}}};
   const std::array<Declared, 3> ordering{{"x", last_axis, {"descending", false}}};
   const std::array<Declared, 3> loss{{"x", "target", averaged}};
+  const Declared stride{"stride", one};
+  const Declared padding{"padding", zero};
+  const Declared dilation{"dilation", one};
+  const Declared groups{"groups", one};
+  const std::array<Declared, 7> convolution{
+      {"x", "weight", bias, stride, padding, dilation, groups}};
+  const std::array<Declared, 8> transposed{
+      {"x", "weight", bias, stride, padding, {"output_padding", zero}, groups, dilation}};
+  const std::array<Declared, 6> largest{
+      {"x", "size", {"stride", none}, padding, dilation, {"ceil_mode", false}}};
+  const std::array<Declared, 6> average{
+      {"x", "size", {"stride", none}, padding, {"ceil_mode", false}, {"count_include_pad", true}}};
+  const std::array<Declared, 2> adaptive{{{"x"}, {"output_size"}}};
   std::vector<Entry> table{
       entry("full", full, {{"shape", "fill_value", {"dtype", none}}}),
       entry("cast", cast, {{"x", "dtype"}}),
@@ -90,7 +103,7 @@ std::vector<Entry> make_table() {
       entry("iota", iota, {{"shape", first_axis, {"dtype", i64}}}),
       entry("arange", arange, {{"start", {"stop", none}, {"step", one}, {"dtype", i64}}}),
       entry("wrap_index", wrap_index,
-            {{"index", "size", {"operation", std::string("wrap_index")}}}),
+            {{"index", "size", {"operation", std::string("wrap_index")}, {"from_end", true}}}),
       entry("take", take, {{"x", "index", {"axis", none}}}),
       entry("take_along_axis", take_along_axis, {{"x", "index", last_axis}}),
       entry("gather", gather, {{"x", "index", first_axis}}),
@@ -122,6 +135,33 @@ std::vector<Entry> make_table() {
       entry("l1_loss", l1_loss, loss),
       entry("huber_loss", huber_loss, {{"x", "target", averaged, {"delta", 1.0}}}),
       entry("smooth_l1_loss", smooth_l1_loss, {{"x", "target", averaged, {"beta", 1.0}}}),
+      entry("matmul", matmul, {{{"a"}, {"b"}}}),
+      entry("linear", linear, {{"x", "weight", bias}}),
+      entry(
+          "scaled_dot_product_attention", scaled_dot_product_attention,
+          {{"query", "key", "value", {"attn_mask", none}, {"is_causal", false}, {"scale", none}}}),
+      entry("conv_input_gradient", conv_input_gradient,
+            {{"weight", "cotangent", "shape", stride, padding, dilation, groups}}),
+      entry("conv_weight_gradient", conv_weight_gradient,
+            {{"x", "cotangent", "shape", stride, padding, dilation, groups}}),
+      entry("sliding_windows", sliding_windows, {{"x", "axis", "size", {"step", one}, dilation}}),
+      entry("conv", conv, convolution),
+      entry("conv1d", conv1d, convolution),
+      entry("conv2d", conv2d, convolution),
+      entry("conv3d", conv3d, convolution),
+      entry("conv_transpose", conv_transpose, transposed),
+      entry("conv_transpose1d", conv_transpose1d, transposed),
+      entry("conv_transpose2d", conv_transpose2d, transposed),
+      entry("conv_transpose3d", conv_transpose3d, transposed),
+      entry("max_pool1d", max_pool1d, largest),
+      entry("max_pool2d", max_pool2d, largest),
+      entry("max_pool3d", max_pool3d, largest),
+      entry("avg_pool1d", avg_pool1d, average),
+      entry("avg_pool2d", avg_pool2d, average),
+      entry("avg_pool3d", avg_pool3d, average),
+      entry("adaptive_avg_pool1d", adaptive_avg_pool1d, adaptive),
+      entry("adaptive_avg_pool2d", adaptive_avg_pool2d, adaptive),
+      entry("adaptive_avg_pool3d", adaptive_avg_pool3d, adaptive),
       entry("reshape", reshape, {{"x", "shape"}}),
       entry("flatten", fusewright::flatten, {{"x", {"start_axis", zero}, {"end_axis", -one}}}),
       entry("transpose", transpose, {{"x", {"axes", none}}}),

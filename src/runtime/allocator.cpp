@@ -30,6 +30,7 @@ struct Bin {
 struct Cache {
   std::array<Bin, std::size_t{64} * classes_per_doubling> bins;
   std::atomic<std::int64_t> bytes{0};
+  std::atomic<std::int64_t> allocated{0};
 };
 
 Cache& cache() {
@@ -106,6 +107,7 @@ void* allocate_host(std::int64_t bytes) {
   void* block = is_cacheable(bytes) ? take_cached(class_of(bytes)) : nullptr;
   if (block != nullptr) return block;
   const std::int64_t capacity = is_cacheable(bytes) ? capacity_of(class_of(bytes)) : bytes;
+  if (capacity >= smallest_cached) cache().allocated += capacity;
   block = allocate_fresh(capacity);
   if (block != nullptr) return block;
   release_cached_host_memory();
@@ -126,6 +128,8 @@ void free_host(void* block, std::int64_t bytes) {
 }
 
 std::int64_t cached_host_bytes() { return cache().bytes; }
+
+std::int64_t allocated_host_bytes() { return cache().allocated; }
 
 void release_cached_host_memory() { shrink_cache_to(0); }
 

@@ -15,6 +15,7 @@ void* allocate_host(std::int64_t bytes);
 void free_host(void* block, std::int64_t bytes);
 
 std::int64_t cached_host_bytes();
+std::int64_t allocated_host_bytes();
 void release_cached_host_memory();
 
 }  // namespace fusewright::detail

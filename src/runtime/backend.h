@@ -54,7 +54,13 @@ class Backend {
   virtual std::string code_key(const JitOptions& options) const = 0;
   virtual std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
                                                    const JitOptions& options) const = 0;
+  /// A call of fixed sizes, whose result is not empty.
+  virtual std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call,
+                                                      int threads) const = 0;
 };
+
+/// `wanted`, or 1 in a child of `fork`.
+int usable_threads(int wanted);
 
 const Backend& cpu_backend();
 const Backend& cuda_backend(int index);

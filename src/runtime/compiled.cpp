@@ -10,6 +10,8 @@ struct FunctionState {
     Entry(const Variant& variant, SizeBindings sizes)
         : forward(variant.forward, std::move(sizes)), backward(variant.backward) {}
 
+    bool is_current() const { return forward.is_current(); }
+
     Invocation forward;
     std::shared_ptr<DeferredBackward> backward;
   };

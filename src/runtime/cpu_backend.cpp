@@ -9,6 +9,7 @@
 #include "runtime/allocator.h"
 #include "runtime/backend.h"
 #include "runtime/cpu_sort.h"
+#include "runtime/onednn.h"
 
 namespace fusewright::detail {
 namespace {
@@ -27,7 +28,7 @@ class CpuKernel final : public LoadedKernel {
       code_.phases[launch.phase](buffers, sizes, launch.tasks * thread / threads,
                                  launch.tasks * (thread + 1) / threads);
     };
-    if (launch.threads == 1 || is_forked_child) return run_share(0, 1);
+    if (usable_threads(launch.threads) == 1) return run_share(0, 1);
 #pragma omp parallel num_threads(launch.threads)
     run_share(omp_get_thread_num(), omp_get_num_threads());
   }
@@ -66,7 +67,8 @@ class CpuBackend final : public Backend {
   }
 
   Target target(const JitOptions& options) const override {
-    return {.vector_bits = cpu::cpu_named(options.cpu).vector_bits};
+    return {.vector_bits = cpu::cpu_named(options.cpu).vector_bits,
+            .has_library = !onednn::version().empty()};
   }
 
   std::string code_key(const JitOptions& options) const override {
@@ -81,9 +83,15 @@ class CpuBackend final : public Backend {
           cpu::Code{{cpu_sort(kernel.buffers.front().dtype, kernel.sort->descending)}, nullptr});
     return std::make_shared<CpuKernel>(cpu::compile(kernel, cpu::cpu_named(options.cpu)));
   }
+
+  std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads) const override {
+    return onednn::prepare(call, threads);
+  }
 };
 
 }  // namespace
+
+int usable_threads(int wanted) { return is_forked_child ? 1 : wanted; }
 
 const Backend& cpu_backend() {
   static const auto* const backend = new CpuBackend;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <limits>
+#include <cmath>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -21,7 +21,7 @@ auto rank_of(Key key) {
   constexpr Bits sign = Bits{1} << (8 * sizeof(Key) - 1);
   const auto bits = std::bit_cast<Bits>(key + Key{0});
   if constexpr (std::is_floating_point_v<Key>) {
-    if (key != key) return ~Bits{0};
+    if (std::isnan(key)) return ~Bits{0};
     if (key < 0) return ~bits;
   }
   return bits ^ sign;

@@ -14,10 +14,10 @@ void DeferredBackward::split() {
   const std::scoped_lock lock(mutex_);
   if (forward_) return;
   const DefaultFloatMode mode;
-  Recording recording = function_->recording();
-  halves_ = split_for_backward(recording.trace, function_->pattern().leaves.size());
-  const bool saves_only_inputs = halves_.forward.outputs.size() == recording.trace.outputs.size();
-  recording.trace = halves_.forward;
+  const Recording& whole = function_->recording();
+  halves_ = split_for_backward(whole.results_only(), function_->pattern().leaves.size());
+  const bool saves_only_inputs = halves_.forward.outputs.size() == whole.result_count();
+  Recording recording = whole.with_results(halves_.forward);
   forward_ = saves_only_inputs
                  ? function_
                  : std::make_shared<Specialisation>(std::move(recording), function_->pattern(),
@@ -28,20 +28,20 @@ std::pair<Flat<Tensor>, FlatBackward> DeferredBackward::run_forward(const Argume
                                                                     const SizeBindings& sizes) {
   split();
   const std::vector<Argument> inputs = forward_->all_inputs(arguments.leaves);
-  std::vector<Tensor> results =
-      forward_calls_
-          .find(arguments, {}, [&] { return std::make_shared<Invocation>(forward_, sizes); })
-          ->run(inputs);
   std::vector<Saved> saved;
   for (const int position : halves_.saved_inputs) {
     const Argument& input = inputs[position];
     saved.push_back(input.tensor != nullptr ? Saved{*input.tensor, {}, version_of(*input.tensor)}
                                             : Saved{{}, input.number});
   }
+  std::vector<Tensor> results =
+      forward_calls_
+          .find(arguments, {}, [&] { return std::make_shared<Invocation>(forward_, sizes); })
+          ->run(inputs);
   const Recording& recording = function_->recording();
-  for (const Tensor& intermediate : std::span(results).subspan(recording.trace.outputs.size()))
+  for (const Tensor& intermediate : std::span(results).subspan(recording.result_count()))
     saved.push_back({intermediate, {}, version_of(intermediate)});
-  results.resize(recording.trace.outputs.size());
+  results.resize(recording.result_count());
   return {{std::move(results), recording.output_lengths},
           [self = shared_from_this(), saved = std::move(saved),
            sizes](const std::vector<Tensor>& cotangents) {
@@ -51,7 +51,8 @@ std::pair<Flat<Tensor>, FlatBackward> DeferredBackward::run_forward(const Argume
 
 void DeferredBackward::check_cotangents(const std::vector<Tensor>& cotangents,
                                         const SizeBindings& sizes) const {
-  const std::vector<Value>& results = function_->recording().trace.outputs;
+  const Recording& recording = function_->recording();
+  const std::span results = std::span(recording.trace.outputs).first(recording.result_count());
   if (cotangents.size() != results.size())
     fail("backward: {} results need as many cotangents, not {}", results.size(), cotangents.size());
   for (std::size_t i = 0; i < cotangents.size(); ++i) {
@@ -83,8 +84,8 @@ std::shared_ptr<Invocation> DeferredBackward::bind_backward(const Arguments& arg
   const Pattern pattern = sizes.empty() ? Pattern::of(arguments)
                                         : Pattern::of(arguments).generalised(arguments, shapes);
   if (backwards_.size() == most_layouts) backwards_.erase(backwards_.begin());
-  backwards_.push_back(std::make_shared<Specialisation>(Recording{halves_.backward, {}, {}},
-                                                        pattern, function_->options()));
+  backwards_.push_back(
+      std::make_shared<Specialisation>(Recording{halves_.backward}, pattern, function_->options()));
   return std::make_shared<Invocation>(backwards_.back(),
                                       pattern.match(arguments, known).value_or(known));
 }

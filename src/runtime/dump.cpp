@@ -58,8 +58,8 @@ std::string dump_for_gpu(const Plan& plan, Emit emit, const std::string& arch) {
 std::string dump(const Inspection& inspection, const DumpOptions& what) {
   const DefaultFloatMode mode;
   // This refuses a value of another trace.
-  const Graph checked(inspection.trace);
-  if (what.emit == Emit::graph) return print_graph(inspection.trace);
+  const Graph checked(inspection.recording.trace);
+  if (what.emit == Emit::graph) return print_graph(inspection.recording.trace);
   const bool emits_cuda =
       what.emit == Emit::cuda || what.emit == Emit::ptx || what.emit == Emit::cubin;
   const bool emits_cpu = what.emit == Emit::llvm || what.emit == Emit::assembly;
@@ -71,13 +71,14 @@ std::string dump(const Inspection& inspection, const DumpOptions& what) {
       (!emits_cpu && (what.arch.empty() ? inspection.device != Device::cpu() : names_gpu));
   const cpu::Cpu& processor =
       cpu::cpu_named(for_gpu || what.arch.empty() ? inspection.options.cpu : what.arch);
-  const Plan plan = inspection.plan({for_gpu, processor.vector_bits});
+  const Plan plan = inspection.plan(
+      {for_gpu, processor.vector_bits, for_gpu || cpu_backend().target({}).has_library});
   if (emits_cuda) return dump_for_gpu(plan, what.emit, what.arch);
   if (what.emit == Emit::dot) return print_dot(plan);
   std::vector<std::string> parts;
   for (const Step& step : plan.steps) {
     if (what.emit == Emit::kernel) parts.push_back(print_kernel(step.kernel));
-    if (step.kernel.sort) continue;
+    if (step.kernel.phases.empty()) continue;
     if (what.emit == Emit::llvm) parts.push_back(cpu::print_llvm(step.kernel, processor));
     if (what.emit == Emit::assembly) parts.push_back(cpu::print_assembly(step.kernel, processor));
   }

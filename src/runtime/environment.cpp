@@ -33,9 +33,10 @@ int thread_count(int requested) {
   return count;
 }
 
+bool is_switched_on(const char* name) { return !variable(name).empty() && variable(name) != "0"; }
+
 void log_event(std::string_view message) {
-  const std::string_view setting = variable("FUSEWRIGHT_LOG");
-  if (!setting.empty() && setting != "0") fmt::print(stderr, "fusewright: {}\n", message);
+  if (is_switched_on("FUSEWRIGHT_LOG")) fmt::print(stderr, "fusewright: {}\n", message);
 }
 
 }  // namespace fusewright::detail

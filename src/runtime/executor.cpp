@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/environment.h"
 #include "runtime/executable.h"
@@ -14,8 +15,10 @@ constexpr double work_per_thread = 150'000;
 struct LoadedPlan {
   std::vector<Step> steps;
   std::vector<Dim> slot_bytes;
+  std::vector<DeferredOutput> deferred;
   Device device;
   int threads;
+  /// For the steps that are not library calls.
   std::vector<std::shared_ptr<const LoadedKernel>> kernels = {};
 };
 
@@ -23,10 +26,12 @@ class PlanExecutor final : public Executable {
  public:
   PlanExecutor(std::shared_ptr<const LoadedPlan> plan, SizeBindings sizes)
       : plan_(std::move(plan)) {
+    auto compiled = plan_->kernels.begin();
     for (const Step& step : plan_->steps) {
       for (const WorkerCount& count : step.kernel.worker_counts)
         sizes[count.name] = count.for_work(count.work.substitute(sizes).value());
       bindings_.push_back(bind(step.kernel, sizes));
+      if (!step.kernel.call) bindings_.back().kernel = *compiled++;
       most_buffers_ = std::max(most_buffers_, step.locations.size());
       if (step.kernel.fault_buffer() >= 0) device_fault_ = backend_of(plan_->device).fault_record();
     }
@@ -58,13 +63,20 @@ class PlanExecutor final : public Executable {
           plan_->steps[i].locations, buffers.begin(),
           [&](const Location& location) { return const_cast<void*>(address(location)); });
       for (const Launch& launch : bindings_[i].launches)
-        plan_->kernels[i]->launch(launch, buffers.data(), bindings_[i].sizes.data());
+        bindings_[i].kernel->launch(launch, buffers.data(), bindings_[i].sizes.data());
       if (fault.operation != 0) throw_index_error(fault);
+    }
+    for (const auto& [output, slot] : plan_->deferred) {
+      if (outputs[output].size() > 0)
+        backend_of(plan_->device)
+            .copy(outputs[output].mutable_data(), temporaries + slot_offsets_[slot],
+                  outputs[output].nbytes(), Backend::Direction::within);
     }
   }
 
  private:
   struct Binding {
+    std::shared_ptr<const LoadedKernel> kernel;
     std::vector<std::int64_t> sizes;
     std::vector<Launch> launches;
   };
@@ -84,6 +96,17 @@ class PlanExecutor final : public Executable {
       binding.sizes = values_of(substitute({sort->rows, sort->length, sort->count}, sizes));
       add_launch(0, binding.sizes.back() == 0 ? 0 : binding.sizes.front(),
                  count_of({sort->rows, sort->length}) * primitive(Op::argsort).cost);
+    }
+    if (kernel.call) {
+      const LibraryCall call = kernel.call->with_sizes(sizes);
+      // The geometric mean counts a matmul's multiplications, and is a fair guide for a
+      // convolution.
+      const double work =
+          std::sqrt(count_of(call.arrays[0].shape) * count_of(call.arrays[1].shape) *
+                    count_of(call.arrays[2].shape));
+      add_launch(0, element_count(call.arrays[2].shape).value(), work);
+      for (const Launch& launch : binding.launches)
+        binding.kernel = backend_of(plan_->device).prepare(call, launch.threads);
     }
     for (const std::string& name : kernel.sizes) binding.sizes.push_back(sizes.at(name).value());
     for (int i = 0; i < std::ssize(kernel.phases); ++i) {
@@ -109,12 +132,15 @@ class PlanExecutor final : public Executable {
 }  // namespace
 
 Binder load_plan(Plan plan, Device device, const JitOptions& options) {
-  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{
-      std::move(plan.steps), std::move(plan.slot_bytes), device, thread_count(options.threads)});
+  auto loaded = std::make_shared<LoadedPlan>(
+      LoadedPlan{std::move(plan.steps), std::move(plan.slot_bytes), std::move(plan.deferred),
+                 device, thread_count(options.threads)});
   std::erase_if(loaded->steps, [](const Step& step) { return step.kernel.is_idle(); });
   std::vector<const Kernel*> kernels;
   kernels.reserve(loaded->steps.size());
-  for (const Step& step : loaded->steps) kernels.push_back(&step.kernel);
+  for (const Step& step : loaded->steps) {
+    if (!step.kernel.call) kernels.push_back(&step.kernel);
+  }
   loaded->kernels = load_cached(kernels, backend_of(device), options);
   return
       [loaded](const SizeBindings& sizes) { return std::make_unique<PlanExecutor>(loaded, sizes); };

@@ -82,16 +82,26 @@ Explanation explain(const Inspection& inspection) {
   const DefaultFloatMode mode;
   const Plan plan = inspection.plan(backend_of(inspection.device).target(inspection.options));
   Explanation explanation;
-  for (const Step& step : plan.steps)
-    explanation.kernels.push_back(describe(plan.graph, step.kernel));
-  explanation.not_fused = plan.refusals;
+  std::vector<int> positions;
+  for (const Step& step : plan.steps) {
+    positions.push_back(step.kernel.call ? -1 : static_cast<int>(explanation.kernels.size()));
+    if (step.kernel.call) {
+      explanation.library_calls.push_back(step.kernel.call->str());
+    } else {
+      explanation.kernels.push_back(describe(plan.graph, step.kernel));
+    }
+  }
+  for (const auto& [first, second, reason] : plan.refusals) {
+    if (positions[first] >= 0 && positions[second] >= 0)
+      explanation.not_fused.push_back({positions[first], positions[second], reason});
+  }
   for (const Dim& bytes : plan.slot_bytes)
     explanation.temporary_bytes += round_up(bytes.example(), arena_alignment);
-  const SplitTrace halves =
-      split_for_backward(with_key_input(inspection.trace), inspection.argument_count);
+  const SplitTrace halves = split_for_backward(with_key_input(inspection.recording.results_only()),
+                                               inspection.layouts.size());
   const std::vector<Value>& given = halves.backward.inputs;
   for (const Value& saved :
-       std::span(given).first(given.size() - inspection.trace.outputs.size())) {
+       std::span(given).first(given.size() - inspection.recording.result_count())) {
     const Node& node = Node::of(saved);
     if (!node.weak) explanation.saved.push_back({node.name(), example_bytes(node)});
   }

@@ -37,6 +37,8 @@ std::string Explanation::str() const {
                   : fmt::format(", looping over [{}]\n", fmt::join(phase.inner, ", "));
     }
   }
+  if (!library_calls.empty())
+    text += fmt::format("\nlibrary calls:\n  {}\n", fmt::join(library_calls, "\n  "));
   if (!not_fused.empty()) text += "\nnot fused:\n";
   for (const Refusal& refusal : not_fused)
     text += fmt::format("  kernels {} and {}: {}\n", refusal.first, refusal.second, refusal.reason);

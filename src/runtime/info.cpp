@@ -7,6 +7,7 @@
 #include "runtime/cuda/gpu.h"
 #include "runtime/environment.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/onednn.h"
 
 namespace fusewright {
 
@@ -27,6 +28,7 @@ Info info() {
   result.devices.insert(result.devices.begin(), Device::cpu());
   if (const int version = cuda::driver().version; version > 0)
     result.libraries["CUDA driver"] = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  if (!onednn::version().empty()) result.libraries["oneDNN"] = onednn::version();
   if (result.why_no_nvrtc.empty()) result.libraries["NVRTC"] = cuda::nvrtc_version();
   return result;
 }
@@ -34,6 +36,7 @@ Info info() {
 Statistics statistics() {
   Statistics result = kernel_statistics();
   result.cached_bytes = cached_host_bytes();
+  result.allocated_bytes = allocated_host_bytes();
   return result;
 }
 

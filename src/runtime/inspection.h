@@ -6,23 +6,26 @@
 
 #include "fuser/plan.h"
 #include "graph/random_keys.h"
+#include "runtime/tensor_data.h"
+#include "runtime/tracing.h"
 
 namespace fusewright::detail {
 
 /// A trace with all that decides how it would be compiled.
 struct Inspection {
-  Trace trace;
-  /// The inputs after these are captured tensors.
-  std::size_t argument_count = 0;
+  Recording recording;
+  /// Those of the arguments.
   std::vector<Layout> layouts;
   JitOptions options;
   Device device = Device::cpu();
 
-  Plan plan(const Target& target) const {
-    const Graph graph(with_key_input(trace));
+  Plan plan(const Target& target, bool updates_in_place = true) const {
+    const Graph graph(with_key_input(recording.trace));
     std::vector<Layout> all = layouts;
+    for (const Variable& variable : recording.captured) all.push_back(layout_of(variable.tensor()));
     all.resize(graph.input_count());
-    return make_plan(graph, all, target, options.fuse);
+    return make_plan(graph, all, target, options.fuse,
+                     updates_in_place ? recording.updates(layouts.size()) : std::vector<Update>());
   }
 };
 

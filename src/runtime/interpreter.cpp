@@ -9,19 +9,6 @@
 namespace fusewright::detail {
 namespace {
 
-Elements read(const Argument& argument) {
-  if (argument.tensor == nullptr) return {argument.number.value};
-  const Tensor host = argument.tensor->to(Device::cpu());
-  const TensorData& tensor = TensorData::of(host);
-  const std::int64_t bytes = size_of(tensor.dtype);
-  Elements elements;
-  elements.reserve(host.size());
-  for_each_offset(tensor.shape, tensor.strides, 0, [&](std::int64_t offset) {
-    elements.push_back(load_scalar(tensor.data + offset * bytes, tensor.dtype));
-  });
-  return elements;
-}
-
 void write(const Elements& elements, const Tensor& output) {
   const DType dtype = output.dtype();
   const Tensor host = Tensor::empty(output.shape(), dtype);
@@ -48,7 +35,7 @@ class Interpreter final : public Executable {
     for (int node = 0; node < graph_.size(); ++node) {
       std::vector<const Elements*> operands;
       for (const int operand : graph_.operands(node)) operands.push_back(&values[operand]);
-      values[node] = node < graph_.input_count() ? read(inputs[node])
+      values[node] = node < graph_.input_count() ? elements_of(inputs[node])
                                                  : reference_result(graph_[node], operands);
       for (const int operand : graph_.operands(node)) {
         if (last_use_[operand] == node) values[operand] = Elements();
@@ -66,13 +53,7 @@ class Interpreter final : public Executable {
 
 Binder make_interpreter(Trace trace) {
   return [trace = std::move(trace)](const SizeBindings& sizes) {
-    Trace fixed = trace;
-    for (Value& input : fixed.inputs) {
-      const Node& node = Node::of(input);
-      input = make_input(node.name(), node.dtype, substitute(node.shape, sizes), node.weak);
-    }
-    fixed.outputs = instantiate(trace, fixed.inputs, sizes);
-    return std::make_unique<Interpreter>(Graph(fixed));
+    return std::make_unique<Interpreter>(Graph(with_sizes(trace, sizes)));
   };
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/invocation.h"
 
 #include <algorithm>
+#include <list>
 
 #include "graph/fail.h"
 #include "graph/float_mode.h"
@@ -8,9 +9,49 @@
 
 namespace fusewright::detail {
 
+namespace {
+
+/// Copies each input that shares memory with an updated one. The result holds the copies.
+std::list<Tensor> separate_from_updates(std::vector<Argument>& inputs,
+                                        const std::vector<Update>& updates) {
+  // By the address past the end.
+  std::map<const std::byte*, const Tensor*> updated;
+  std::vector<bool> is_updated(inputs.size());
+  const auto overlaps = [&](const Tensor& tensor) {
+    const auto next = tensor.size() == 0
+                          ? updated.end()
+                          : updated.upper_bound(extent_of(TensorData::of(tensor)).first);
+    return next != updated.end() && may_overlap(tensor, *next->second);
+  };
+  for (const Update& update : updates) {
+    const Tensor& tensor = *inputs[update.input].tensor;
+    if (overlaps(tensor))
+      fail("assign: two targets share memory; to tie them, copy one Variable to the other");
+    if (tensor.size() > 0) updated.emplace(extent_of(TensorData::of(tensor)).second, &tensor);
+    is_updated[update.input] = true;
+  }
+  std::list<Tensor> copies;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor* tensor = inputs[i].tensor;
+    if (tensor == nullptr || is_updated[i] || !overlaps(*tensor)) continue;
+    // The copy must have the layout that was compiled for.
+    const TensorData& layout = TensorData::of(*tensor);
+    const auto [begin, end] = extent_of(layout);
+    const Tensor& bytes =
+        copies.emplace_back(Tensor::borrow(begin, u8, {end - begin}, {}, layout.device).clone());
+    inputs[i] = copies.emplace_back(
+        Tensor::borrow(static_cast<const std::byte*>(bytes.data()) + (layout.data - begin),
+                       layout.dtype, layout.shape, layout.strides, layout.device));
+  }
+  return copies;
+}
+
+}  // namespace
+
 Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes)
     : function_(std::move(function)), sizes_(std::move(sizes)) {
-  for (const Value& output : function_->recording().trace.outputs) {
+  const Recording& recording = function_->recording();
+  for (const Value& output : std::span(recording.trace.outputs).first(recording.result_count())) {
     const Shape shape = substitute(output.shape(), sizes_);
     check_shape("a result", shape);
     output_shapes_.push_back(values_of(shape));
@@ -30,9 +71,17 @@ const Executable& Invocation::executable() const {
 
 void Invocation::execute(std::span<const Argument> arguments,
                          std::span<const Tensor> outputs) const {
-  if (arguments.size() == function_->recording().trace.inputs.size())
-    return executable().run(arguments, outputs);
-  executable().run(function_->all_inputs(arguments), outputs);
+  const Recording& recording = function_->recording();
+  const bool has_all = arguments.size() == recording.trace.inputs.size();
+  if (has_all && recording.updated.empty()) return executable().run(arguments, outputs);
+  std::vector<Argument> inputs =
+      has_all ? std::vector(arguments.begin(), arguments.end()) : function_->all_inputs(arguments);
+  const std::vector<Update> updates = recording.updates(function_->pattern().leaves.size());
+  std::vector<Tensor> targets(outputs.begin(), outputs.end());
+  for (const Update& update : updates)
+    targets.emplace_back(*inputs[update.input].tensor).mutable_data();
+  const std::list<Tensor> copies = separate_from_updates(inputs, updates);
+  executable().run(inputs, targets);
 }
 
 std::vector<Tensor> Invocation::run(std::span<const Argument> arguments) const {
@@ -47,7 +96,8 @@ std::vector<Tensor> Invocation::run(std::span<const Argument> arguments) const {
 }
 
 void Invocation::check_outputs(std::span<const Tensor> outputs) const {
-  const std::vector<Value>& results = function_->recording().trace.outputs;
+  const std::span results =
+      std::span(function_->recording().trace.outputs).first(output_shapes_.size());
   if (outputs.size() != results.size())
     fail("into: the function has {} results, but {} outputs were given", results.size(),
          outputs.size());
@@ -79,7 +129,7 @@ bool Invocation::can_write_directly(const Tensor& output,
   // GPU kernels store 16 bytes at a time.
   return output.is_contiguous() && (function_->device() == Device::cpu() || is_aligned(output)) &&
          std::ranges::none_of(arguments, overlaps) &&
-         std::ranges::none_of(function_->recording().captured, overlaps);
+         std::ranges::none_of(function_->recording().captured, overlaps, &Variable::tensor);
 }
 
 void Invocation::run_into(std::span<const Tensor> outputs,

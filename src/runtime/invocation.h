@@ -11,6 +11,7 @@ class Invocation {
 
   const Specialisation& function() const { return *function_; }
   const SizeBindings& sizes() const { return sizes_; }
+  bool is_current() const { return function_->recording().is_current(); }
 
   /// Each takes either the arguments, or `all_inputs` of them.
   std::vector<Tensor> run(std::span<const Argument> arguments) const;

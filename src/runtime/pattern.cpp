@@ -1,6 +1,7 @@
 #include "runtime/pattern.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "graph/fail.h"
 #include "runtime/tensor_data.h"
@@ -21,7 +22,7 @@ bool ignores_stride(const Tensor& tensor, std::size_t axis) {
 }
 
 Shape strides_in_terms_of(const Shape& shape, const Tensor& tensor, std::size_t leaf,
-                          bool names_the_rest) {
+                          std::int64_t longest_unnamed) {
   Shape strides = row_major_strides(shape);
   if (tensor.is_contiguous()) return strides;
   const Sizes& actual = tensor.strides();
@@ -36,9 +37,8 @@ Shape strides_in_terms_of(const Shape& shape, const Tensor& tensor, std::size_t 
     if (std::abs(stride) == std::abs(dense)) {
       strides[axis] = dense_terms * (stride / dense);
     } else {
-      strides[axis] = names_the_rest && std::abs(stride) > short_stride
-                          ? named_stride(leaf, axis, stride)
-                          : stride;
+      strides[axis] =
+          std::abs(stride) > longest_unnamed ? named_stride(leaf, axis, stride) : stride;
     }
     if (stride == 0) continue;
     dense = stride * tensor.shape()[axis];
@@ -70,7 +70,8 @@ Pattern Pattern::of(const Arguments& arguments) {
         {tensor.dtype(),
          false,
          shape,
-         {strides_in_terms_of(shape, tensor, position, false), is_aligned(tensor)}});
+         {strides_in_terms_of(shape, tensor, position, std::numeric_limits<std::int64_t>::max()),
+          is_aligned(tensor)}});
   }
   return pattern;
 }
@@ -120,15 +121,31 @@ std::optional<SizeBindings> Pattern::match(const Arguments& arguments, SizeBindi
   return fits ? std::optional(std::move(known)) : std::nullopt;
 }
 
-Pattern Pattern::generalised(const Arguments& arguments, const std::vector<Shape>& shapes) const {
+Pattern Pattern::generalised(const Arguments& arguments, const std::vector<Shape>& shapes,
+                             bool names_short_strides) const {
   Pattern result = *this;
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     if (leaves[i].is_number) continue;
     result.leaves[i].shape = shapes[i];
-    result.leaves[i].layout.strides =
-        strides_in_terms_of(shapes[i], *arguments.leaves[i].tensor, i, true);
+    result.leaves[i].layout.strides = strides_in_terms_of(shapes[i], *arguments.leaves[i].tensor, i,
+                                                          names_short_strides ? 2 : short_stride);
   }
   return result;
+}
+
+Pattern Pattern::with_sizes(const SizeBindings& sizes) const {
+  Pattern result{lengths, leaves, device};
+  for (Leaf& leaf : result.leaves) {
+    leaf.shape = substitute(leaf.shape, sizes);
+    leaf.layout.strides = row_major_strides(leaf.shape);
+  }
+  return result;
+}
+
+std::string Pattern::shapes_text() const {
+  std::string text;
+  for (const Leaf& leaf : leaves) text += shape_string(leaf.shape);
+  return text;
 }
 
 Pattern Pattern::with_any_layout() const {

@@ -33,7 +33,11 @@ struct Pattern {
   std::optional<SizeBindings> match(const Arguments& arguments, SizeBindings known = {}) const;
   /// The same arguments at other shapes, which must stand for theirs. Long strides that do not
   /// follow from the shapes get names.
-  Pattern generalised(const Arguments& arguments, const std::vector<Shape>& shapes) const;
+  Pattern generalised(const Arguments& arguments, const std::vector<Shape>& shapes,
+                      bool names_short_strides = false) const;
+  /// For row-major arguments whose named sizes are these, with no conditions.
+  Pattern with_sizes(const SizeBindings& sizes) const;
+  std::string shapes_text() const;
   /// With a name for every stride, and no promise of alignment.
   Pattern with_any_layout() const;
 };

@@ -17,6 +17,13 @@ thread_local const RepeatedRandomness* repeated = nullptr;
 
 }  // namespace
 
+RandomState random_state() { return {current_seed, keys_drawn}; }
+
+void set_random_state(RandomState state) {
+  current_seed = state.seed;
+  keys_drawn = state.keys_drawn;
+}
+
 std::int64_t next_random_key() {
   if (repeated != nullptr) return repeated->key();
   return evaluate(Op::random_bits, std::array{Scalar{current_seed}, Scalar{keys_drawn++}}, i64, i64)
@@ -30,9 +37,6 @@ RepeatedRandomness::~RepeatedRandomness() { repeated = outer_; }
 
 }  // namespace detail
 
-void seed(std::uint64_t value) {
-  detail::current_seed = static_cast<std::int64_t>(value);
-  detail::keys_drawn = 0;
-}
+void seed(std::uint64_t value) { detail::set_random_state({static_cast<std::int64_t>(value)}); }
 
 }  // namespace fusewright

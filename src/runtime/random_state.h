@@ -6,6 +6,13 @@
 
 namespace fusewright::detail {
 
+struct RandomState {
+  std::int64_t seed = 0;
+  std::int64_t keys_drawn = 0;
+};
+
+RandomState random_state();
+void set_random_state(RandomState state);
 std::int64_t next_random_key();
 
 /// While it lives, every call on this thread draws the same random numbers.

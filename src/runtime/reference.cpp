@@ -50,6 +50,12 @@ Sizes view_sources(const Node& node, const Elements& last_operand) {
     for (const int axis : node.axes()) moved.push_back(strides[axis]);
     return offsets(node.shape, moved);
   }
+  if (node.op == Op::windows) {
+    const auto [axis, size, step, dilation] = node.window();
+    strides.insert(strides.begin() + axis, strides[axis] * step);
+    strides[axis + 1] *= dilation;
+    return offsets(node.shape, strides);
+  }
   const auto& [axis, start, step] = node.stride();
   const std::int64_t first = start.value() * strides[axis];
   strides[axis] *= step;
@@ -159,12 +165,25 @@ void scatter(const Node& node, const Elements& indices, const Elements& updates,
 
 Scalar wrapped(const Bound& bound, std::int64_t index) {
   const std::int64_t size = bound.size.value();
-  if (index < -size || index >= size)
+  if (index < (bound.from_end ? -size : 0) || index >= size)
     throw_index_error({operation_code(bound.operation), index, size});
   return {index < 0 ? index + size : index};
 }
 
 }  // namespace
+
+Elements elements_of(const Argument& argument) {
+  if (argument.tensor == nullptr) return {argument.number.value};
+  const Tensor host = argument.tensor->to(Device::cpu());
+  const TensorData& tensor = TensorData::of(host);
+  const std::int64_t bytes = size_of(tensor.dtype);
+  Elements elements;
+  elements.reserve(host.size());
+  for_each_offset(tensor.shape, tensor.strides, 0, [&](std::int64_t offset) {
+    elements.push_back(load_scalar(tensor.data + offset * bytes, tensor.dtype));
+  });
+  return elements;
+}
 
 Elements reference_result(const Node& node, const std::vector<const Elements*>& operands) {
   if (node.op == Op::size) return {Scalar{node.size().value()}};
@@ -176,6 +195,7 @@ Elements reference_result(const Node& node, const std::vector<const Elements*>& 
   const Elements& x = *operands.front();
   const Elements& last = *operands.back();
   if (node.op == Op::call || node.op == Op::reshape) return x;
+  if (is_product(node.op)) return reference_product(node, x, last);
   if (node.op == Op::concat) {
     concatenate(node, operands, result);
   } else if (node.kind() == Kind::view) {

@@ -19,7 +19,8 @@ class SignatureCache {
  public:
   static constexpr std::size_t capacity = 256;
 
-  /// Calls `make` if these arguments are of a new kind. The values in `sizes` count among them.
+  /// Calls `make` if these arguments are of a new kind, or their entry is stale. The values in
+  /// `sizes` count among them.
   template <typename Make>
   std::shared_ptr<const Entry> find(const Arguments& arguments, const SizeBindings& sizes,
                                     Make make) {
@@ -32,14 +33,14 @@ class SignatureCache {
 
     std::unique_lock lock(mutex_);
     auto found = slots_.find(signature);
-    if (found == slots_.end()) {
+    if (found == slots_.end() || !found->second.entry->is_current()) {
       lock.unlock();
       Slot slot{make()};
       lock.lock();
       if (slots_.size() >= capacity)
         slots_.erase(std::ranges::min_element(slots_, {},
                                               [](const auto& old) { return old.second.last_use; }));
-      found = slots_.emplace(signature, std::move(slot)).first;
+      found = slots_.insert_or_assign(signature, std::move(slot)).first;
     }
     found->second.last_use = ++uses_;
     return found->second.entry;

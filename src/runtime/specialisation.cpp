@@ -3,6 +3,8 @@
 #include "codegen/cpu/compiler.h"
 #include "graph/fail.h"
 #include "graph/float_mode.h"
+#include "runtime/environment.h"
+#include "runtime/nan_check.h"
 #include "runtime/random_state.h"
 #include "runtime/tensor_data.h"
 
@@ -10,13 +12,14 @@ namespace fusewright::detail {
 namespace {
 
 /// The CPU if there are only numbers.
-Device common_device(const Pattern& pattern, const std::vector<Tensor>& captured) {
-  const Device device =
-      pattern.device.value_or(captured.empty() ? Device::cpu() : captured.front().device());
-  for (const Tensor& tensor : captured) {
+Device common_device(const Pattern& pattern, const std::vector<Variable>& captured) {
+  const Device device = pattern.device.value_or(
+      captured.empty() ? Device::cpu() : captured.front().tensor().device());
+  for (const Variable& variable : captured) {
+    const Tensor& tensor = variable.tensor();
     if (tensor.device() == device) continue;
     const auto first = std::ranges::find(pattern.leaves, false, &Pattern::Leaf::is_number);
-    fail("a captured tensor is on {} but {} is on {}; move one of them with to()",
+    fail("a captured tensor or parameter is on {} but {} is on {}; move one of them with to()",
          tensor.device().str(),
          first != pattern.leaves.end()
              ? fmt::format("argument {}", first - pattern.leaves.begin() + 1)
@@ -35,16 +38,14 @@ Specialisation::Specialisation(Recording recording, Pattern pattern, JitOptions 
       device_(common_device(pattern_, recording_.captured)) {}
 
 Inspection Specialisation::inspection() const {
-  Inspection result{recording_.trace, pattern_.leaves.size(), {}, options_, device_};
+  Inspection result{recording_, {}, options_, device_};
   for (const Pattern::Leaf& leaf : pattern_.leaves) result.layouts.push_back(leaf.layout);
-  for (const Tensor& tensor : recording_.captured) result.layouts.push_back(layout_of(tensor));
-  result.layouts.resize(recording_.trace.inputs.size());
   return result;
 }
 
 std::vector<Argument> Specialisation::all_inputs(std::span<const Argument> arguments) const {
   std::vector<Argument> inputs(arguments.begin(), arguments.end());
-  inputs.insert(inputs.end(), recording_.captured.begin(), recording_.captured.end());
+  for (const Variable& variable : recording_.captured) inputs.emplace_back(variable.tensor());
   if (inputs.size() < recording_.trace.inputs.size()) inputs.emplace_back(next_random_key());
   return inputs;
 }
@@ -53,11 +54,14 @@ const Binder& Specialisation::compiled() const {
   const std::scoped_lock lock(compiling_);
   if (binder_) return binder_;
   const DefaultFloatMode mode;
-  if (options_.reference || (device_ == Device::cpu() && !cpu::can_compile()))
-    return binder_ = make_interpreter(recording_.trace);
-  return binder_ = load_plan(make_plan(Graph(recording_.trace), inspection().layouts,
-                                       backend_of(device_).target(options_), options_.fuse),
-                             device_, options_);
+  const bool stops = options_.stop_at_nan || is_switched_on("FUSEWRIGHT_STOP_AT_NAN");
+  Binder binder = options_.reference || (device_ == Device::cpu() && !cpu::can_compile())
+                      ? make_interpreter(recording_.trace)
+                      : load_plan(inspection().plan(backend_of(device_).target(options_), !stops),
+                                  device_, options_);
+  return binder_ =
+             stops ? stopping_at_nan(std::move(binder), recording_.trace, recording_.result_count())
+                   : std::move(binder);
 }
 
 }  // namespace fusewright::detail

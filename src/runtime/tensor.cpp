@@ -37,16 +37,6 @@ TensorData borrowed(const void* pointer, DType dtype, const Sizes& shape, const 
           device};
 }
 
-/// The first byte that a tensor touches, and the one past its last.
-std::pair<const std::byte*, const std::byte*> extent_of(const TensorData& tensor) {
-  std::int64_t low = 0;
-  std::int64_t high = 1;
-  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-    (tensor.strides[axis] < 0 ? low : high) += (tensor.shape[axis] - 1) * tensor.strides[axis];
-  }
-  return {tensor.data + low * size_of(tensor.dtype), tensor.data + high * size_of(tensor.dtype)};
-}
-
 Tensor copy_as(const Tensor& source, DType dtype, Device device) {
   Tensor result = allocate_tensor(source.shape(), dtype, device);
   copy_elements(result, source);
@@ -81,6 +71,15 @@ bool detail::is_aligned(const Tensor& tensor) {
 
 Layout detail::layout_of(const Tensor& tensor) {
   return {to_shape(tensor.strides()), is_aligned(tensor)};
+}
+
+std::pair<const std::byte*, const std::byte*> detail::extent_of(const TensorData& tensor) {
+  std::int64_t low = 0;
+  std::int64_t high = 1;
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    (tensor.strides[axis] < 0 ? low : high) += (tensor.shape[axis] - 1) * tensor.strides[axis];
+  }
+  return {tensor.data + low * size_of(tensor.dtype), tensor.data + high * size_of(tensor.dtype)};
 }
 
 bool detail::may_overlap(const Tensor& a, const Tensor& b) {

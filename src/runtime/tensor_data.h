@@ -63,6 +63,8 @@ Tensor allocate_tensor(const Sizes& shape, DType dtype, Device device);
 bool is_aligned(const Tensor& tensor);
 Layout layout_of(const Tensor& tensor);
 
+/// The first byte that a tensor touches, and the one past its last.
+std::pair<const std::byte*, const std::byte*> extent_of(const TensorData& tensor);
 /// Whether the address ranges that two tensors span have a byte in common.
 bool may_overlap(const Tensor& a, const Tensor& b);
 /// Whether two tensors have a byte in common. Strided ones may interleave without that.

@@ -4,7 +4,10 @@
 
 #include "graph/fail.h"
 #include "graph/float_mode.h"
+#include "graph/instantiate.h"
+#include "graph/print.h"
 #include "graph/random_keys.h"
+#include "graph/simplify.h"
 #include "runtime/environment.h"
 
 namespace fusewright::detail {
@@ -36,6 +39,36 @@ std::vector<Shape> with_changes_named(const Pattern& now,
   return shapes;
 }
 
+/// The simple ways in which a difference of sizes can be zero: one name is a number or another
+/// name, or all are 1.
+std::vector<SizeBindings> roots_of(const Dim& difference) {
+  const std::vector<std::string> names = difference.names();
+  std::vector<SizeBindings> candidates(1);
+  for (const std::string& name : names) {
+    candidates.front()[name] = 1;
+    const Dim at_zero = difference.substitute({{name, 0}});
+    const Dim slope = difference.substitute({{name, 1}}) - at_zero;
+    for (const Dim& value : {Dim(0), Dim(1), exact_quotient(0 - at_zero, slope).value_or(0)}) {
+      if (is_never_negative(value)) candidates.push_back({{name, value}});
+    }
+  }
+  std::erase_if(candidates, [&](const SizeBindings& sizes) {
+    return difference.substitute(sizes).str() != "0";
+  });
+  return candidates;
+}
+
+/// Whether two traces are plainly the same computation.
+bool are_alike(const Trace& a, const Trace& b) {
+  const auto text_of = [](const Trace& trace) {
+    const Graph graph = simplify(Graph(trace));
+    Trace plain{trace.inputs, {}, trace.output_names};
+    for (const int output : graph.outputs()) plain.outputs.push_back(graph.value(output));
+    return print_graph(plain);
+  };
+  return text_of(a) == text_of(b);
+}
+
 }  // namespace
 
 Recording Variants::trace(const Pattern& pattern, const std::vector<std::string>& names) const {
@@ -60,7 +93,7 @@ Variant Variants::specialise(const Arguments& arguments) const {
   const Pattern exact = Pattern::of(arguments);
   std::vector<const Pattern*> earlier;
   for (const Variant& variant : variants_) {
-    if (variant.forward->pattern().is_kin(arguments))
+    if (variant.forward->pattern().is_kin(arguments) && variant.forward->recording().is_current())
       earlier.push_back(&variant.forward->pattern());
   }
   std::set<std::int64_t> pinned;
@@ -69,12 +102,12 @@ Variant Variants::specialise(const Arguments& arguments) const {
     const std::vector<Shape> shapes = with_changes_named(exact, earlier, pinned, sizes);
     Pattern pattern = sizes.empty() && earlier.size() < concrete_layouts
                           ? exact
-                          : exact.generalised(arguments, shapes);
+                          : exact.generalised(arguments, shapes, earlier.size() > 1);
     if (sizes.empty()) return make_variant(trace(pattern), pattern);
     std::optional<Recording> recording;
     std::set<std::string> used;
     try {
-      const SizeWatch watch(sizes, true);
+      const SizeWatch watch(sizes);
       recording = trace(pattern);
       pattern.conditions = watch.conditions();
       used = watch.pinned();
@@ -90,6 +123,7 @@ Variant Variants::specialise(const Arguments& arguments) const {
 std::pair<Variant, SizeBindings> Variants::find_or_add(const Arguments& arguments) {
   const std::scoped_lock lock(mutex_);
   for (const Variant& variant : variants_) {
+    if (!variant.forward->recording().is_current()) continue;
     if (std::optional<SizeBindings> sizes = variant.forward->pattern().match(arguments))
       return {variant, std::move(*sizes)};
   }
@@ -122,11 +156,38 @@ void Variants::declare(const std::vector<ArgumentSpec>& specs, const Lengths& le
              size.names().front());
     }
   }
+  declare(std::move(pattern), names);
+}
+
+void Variants::declare(Pattern pattern, const std::vector<std::string>& names) {
   Recording recording;
+  std::vector<SizeCondition> assumed;
   {
-    const SizeWatch watch(sizes, false);
+    const SizeWatch watch;
     recording = trace(pattern, names);
-    pattern.conditions = watch.conditions();
+    assumed = watch.conditions();
+  }
+  // Most comparisons are those of broadcasting, and the trace is right whichever way they go. Each
+  // of the others becomes a condition, and the sizes that break it get a trace of their own.
+  std::map<std::string, bool> is_special;
+  for (const SizeCondition& condition : assumed) {
+    bool matters = !condition.differs;
+    for (const SizeBindings& sizes :
+         condition.differs ? roots_of(condition.margin) : std::vector<SizeBindings>()) {
+      const Pattern narrower = pattern.with_sizes(sizes);
+      const auto [entry, is_new] = is_special.emplace(narrower.shapes_text(), true);
+      try {
+        if (is_new)
+          entry->second =
+              !are_alike(with_sizes(recording.trace, sizes), trace(narrower, names).trace);
+        if (is_new && entry->second) declare(narrower, names);
+      } catch (const Error&) {
+        // A call at these sizes will trace, and give that error.
+        entry->second = true;
+      }
+      matters = matters || entry->second;
+    }
+    if (matters) pattern.conditions.push_back(condition);
   }
   for (const Pattern& layout : {pattern, pattern.with_any_layout()}) {
     Variant variant = make_variant(recording, layout);

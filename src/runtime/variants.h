@@ -31,6 +31,7 @@ class Variants {
  private:
   Recording trace(const Pattern& pattern, const std::vector<std::string>& names = {}) const;
   Variant make_variant(Recording recording, Pattern pattern) const;
+  void declare(Pattern pattern, const std::vector<std::string>& names);
   Variant specialise(const Arguments& arguments) const;
 
   FlatFunction<Value> traced_;

@@ -114,6 +114,17 @@ TEST_P(Gradient, OfReductionsAtTheirEdges) {
   EXPECT_THAT(gradient("logsumexp", {-inf, 4}), is_near({0, 1}));
 }
 
+TEST_P(Gradient, StaysMaskedThroughAFlip) {
+  EXPECT_THAT(evaluate("grad(where(flip(x) > 0, flip(log(x)), 0), x)", {{"x", tensor({0, 1})}}),
+              has_values({0, 1}));
+}
+
+TEST_P(Gradient, OfACertainMistakeIsLargeAndFinite) {
+  EXPECT_THAT(
+      evaluate("grad(binary_cross_entropy(x, 1, 'sum'), x)", {{"x", tensor({0, 1e-40, 0.5})}}),
+      is_near({-1e12, -1e12, -2}));
+}
+
 TEST_P(Gradient, SurvivesExtremeMagnitudes) {
   EXPECT_THAT(
       evaluate("y = stop_gradient(x); grad(atan2(x, y), x)", {{"x", tensor({1e-30, 1e30})}}),
@@ -138,14 +149,23 @@ ON_EVERY_DEVICE(Gradients);
 
 TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
   // The next test has these.
-  const std::set<std::string> takes_more_than_floats{"batch_norm",     "batch_norm_inference",
-                                                     "concat",         "concatenate",
-                                                     "dropout",        "embedding",
-                                                     "gather",         "nll_loss",
-                                                     "random_bits",    "random_key",
-                                                     "scatter",        "scatter_add",
-                                                     "stack",          "take",
-                                                     "take_along_axis"};
+  const std::set<std::string> takes_more_than_floats{"batch_norm",
+                                                     "batch_norm_inference",
+                                                     "concat",
+                                                     "concatenate",
+                                                     "dropout",
+                                                     "embedding",
+                                                     "gather",
+                                                     "nll_loss",
+                                                     "random_bits",
+                                                     "random_key",
+                                                     "scatter",
+                                                     "scatter_add",
+                                                     "stack",
+                                                     "take",
+                                                     "take_along_axis",
+                                                     "linear",
+                                                     "scaled_dot_product_attention"};
   int checked = 0;
   for (const Operation& operation : operations()) {
     const auto arity = std::ranges::count_if(operation.parameters, &Parameter::is_value);
@@ -153,8 +173,8 @@ TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
       return !parameter.is_value && !parameter.default_value;
     };
     if (takes_more_than_floats.contains(operation.name) || operation.name == "stop_gradient" ||
-        operation.name.starts_with("bitwise") || operation.name == "invert" ||
-        std::ranges::any_of(operation.parameters, is_required))
+        operation.name.starts_with("conv") || operation.name.starts_with("bitwise") ||
+        operation.name == "invert" || std::ranges::any_of(operation.parameters, is_required))
       continue;
     const bool positive = operation.name.starts_with("log") || operation.name.ends_with("sqrt") ||
                           operation.name.starts_with("pow") || operation.name == "kl_div" ||
@@ -178,40 +198,47 @@ TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
 }
 
 TEST_P(Gradients, OfViewsReductionsAndIndexingMatchFiniteDifferencesToSecondOrder) {
-  for (const std::string expression : {"x[1:, ::-2] * x[:2, 1:4]",
-                                       "x[..., None] * x[0]",
-                                       "mean(x * x, 0)",
-                                       "x / sum(x * x, -1, keepdims=True)",
-                                       "x[2:1]",
-                                       "transpose(x) * reshape(x, [5, 3])",
-                                       "flip(x) * x",
-                                       "concat([x, x * x, x[:1]])",
-                                       "stack([x, sin(x)], -1)",
-                                       "a, b = split(x, [2], 1); a * b[:, 1:]",
-                                       "pad(x, [[1, 0], [2, 2]], 'reflect')",
-                                       "pad(x, 1, constant_values=x[0, 0])",
-                                       "max(x, 0) * min(x)",
-                                       "prod(x, 1)",
-                                       "std(x, 0, ddof=1)",
-                                       "norm(x, 1, ord=3)",
-                                       "cumsum(x, 0, reverse=True)",
-                                       "cumprod(x, 1)",
-                                       "sort(x, 0)",
-                                       "topk(x, 2)[0]",
-                                       "take(x, arange(4) // 2, 1)",
-                                       "embedding(arange(7) % 3, x)",
-                                       "gather(x, argsort(x, 0) // 2)",
-                                       "scatter(x, argsort(x, 0) // 2, x * x)",
-                                       "scatter_add(x, argsort(x) // 2, x * x, 1)",
-                                       "dropout(x, 0.3)",
-                                       "softmax(x, 0)",
-                                       "layer_norm(x, x[0], x[1])",
-                                       "rms_norm(x, x[0])",
-                                       "batch_norm(x, x[0], x[1])",
-                                       "batch_norm_inference(x, x[0], exp(x[1]), x[2])",
-                                       "group_norm(x[:, :4], 2, x[0, 1:], eps=0.1)",
-                                       "cross_entropy(x, arange(3), label_smoothing=0.1)",
-                                       "nll_loss(x, arange(3), ignore_index=1)"}) {
+  for (const std::string expression :
+       {"x[1:, ::-2] * x[:2, 1:4]",
+        "x[..., None] * x[0]",
+        "mean(x * x, 0)",
+        "x / sum(x * x, -1, keepdims=True)",
+        "x[2:1]",
+        "transpose(x) * reshape(x, [5, 3])",
+        "flip(x) * x",
+        "concat([x, x * x, x[:1]])",
+        "stack([x, sin(x)], -1)",
+        "a, b = split(x, [2], 1); a * b[:, 1:]",
+        "pad(x, [[1, 0], [2, 2]], 'reflect')",
+        "pad(x, 1, constant_values=x[0, 0])",
+        "max(x, 0) * min(x)",
+        "prod(x, 1)",
+        "std(x, 0, ddof=1)",
+        "norm(x, 1, ord=3)",
+        "cumsum(x, 0, reverse=True)",
+        "cumprod(x, 1)",
+        "sort(x, 0)",
+        "topk(x, 2)[0]",
+        "take(x, arange(4) // 2, 1)",
+        "embedding(arange(7) % 3, x)",
+        "gather(x, argsort(x, 0) // 2)",
+        "scatter(x, argsort(x, 0) // 2, x * x)",
+        "scatter_add(x, argsort(x) // 2, x * x, 1)",
+        "dropout(x, 0.3)",
+        "softmax(x, 0)",
+        "layer_norm(x, x[0], x[1])",
+        "rms_norm(x, x[0])",
+        "batch_norm(x, x[0], x[1])",
+        "batch_norm_inference(x, x[0], exp(x[1]), x[2])",
+        "group_norm(x[:, :4], 2, x[0, 1:], eps=0.1)",
+        "cross_entropy(x, arange(3), label_smoothing=0.1)",
+        "nll_loss(x, arange(3), ignore_index=1)",
+        "linear(x, x, x[:, 0])",
+        "scaled_dot_product_attention(x, x * x, x, is_causal=True)",
+        "conv1d(x[None], x[:, None, :2], x[:, 0], 2, 1, groups=3)",
+        "conv_transpose2d(x[None, None], x[None, None, :2], stride=2)",
+        "max_pool2d(x[None], 2, 1, 1)",
+        "avg_pool1d(x, 3, 2, 1)"}) {
     const NamedTensors inputs{{"x", random_tensor({3, 5}, f64)}};
     const std::size_t last = expression.rfind(';') + 1;
     for (const std::string& order : {expression, expression.substr(0, last) + "grad(sin(" +

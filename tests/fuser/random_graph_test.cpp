@@ -77,7 +77,7 @@ Tensor laid_out(const Sizes& shape, DType dtype, unsigned seed, std::vector<Tens
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, random);
   Sizes strides(shape.size());
-  std::int64_t offset = static_cast<std::int64_t>(random() % 2);
+  auto offset = static_cast<std::int64_t>(random() % 2);
   std::int64_t reach = 1;
   for (const std::size_t axis : order) {
     const std::int64_t step = std::array{1, 1, 1, 1, -1, 2, 0}[random() % 7];

@@ -14,7 +14,8 @@ const std::map<std::string, std::vector<std::string>> layers{{"graph", {}},
                                                              {"fuser", {"graph"}},
                                                              {"codegen", {"fuser"}},
                                                              {"runtime", {"codegen", "autodiff"}},
-                                                             {"io", {"ops", "runtime"}}};
+                                                             {"nn", {"ops", "runtime"}},
+                                                             {"io", {"nn"}}};
 
 bool may_use(const std::string& layer, const std::string& used) {
   return layer == used || std::ranges::any_of(layers.at(layer), [&](const std::string& below) {

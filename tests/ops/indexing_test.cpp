@@ -64,6 +64,13 @@ TEST_P(Indexing, OutOfRangeIsAnErrorThatNamesTheOperationAndTheValues) {
   EXPECT_THAT(evaluate("x[i]", {{"x", tensor({5, 6})}, {"i", tensor({1}, i64)}}), has_values({6}));
 }
 
+TEST_P(Indexing, ANegativeLabelIsOutOfRange) {
+  EXPECT_EQ(error_of([&] {
+              evaluate("cross_entropy(x, arange(2) - 1)", {{"x", filled({2, 3}, 1)}}).item<float>();
+            }),
+            "cross_entropy: index -1 is out of range for an axis of size 3");
+}
+
 TEST_P(Indexing, SortsStablyWithNanLargest) {
   const NamedTensors inputs{{"x", tensor({2, nan, 0.0, -inf, -0.0, 2, inf})}};
   EXPECT_THAT(evaluate("argsort(x)", inputs), has_values({3, 2, 4, 0, 5, 6, 1}));

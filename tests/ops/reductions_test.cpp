@@ -62,6 +62,10 @@ TEST_P(Reductions, CentreTheVariance) {
   const NamedTensors inputs{{"x", tensor({50000, 50001, 50005})}};
   EXPECT_THAT(evaluate("layer_norm(x)", inputs), is_near({-0.9258, -0.4629, 1.3887}, 1e-4));
   EXPECT_THAT(evaluate("var(x)", inputs), is_near({14.0 / 3}));
+  const NamedTensors equal{{"x", filled({768}, 1000.1)}};
+  EXPECT_THAT(
+      evaluate("stack([max(abs(layer_norm(x))), std(x), max(abs(grad(std(x), x)))])", equal),
+      is_near({0, 0, 0}));
 }
 
 TEST_P(Reductions, AccumulateHalfPrecisionAndLongSumsWidely) {

@@ -76,6 +76,7 @@ TEST_P(NamedSizes, NothingThatFitsTracesOrCompilesAfterCompile) {
     return (p - mean(p, 0)) * scale;
   });
   f.compile({{"p", f32, {"N", 3}}, 0.5}, test_device);
+  traces = 0;
   const Tensor storage = tensor({0, 1, 2, 3, 7, 8, 9});
   const Tensor many = filled({5000, 3}, 4);
   const Tensor none = filled({0, 3}, 4);
@@ -87,7 +88,7 @@ TEST_P(NamedSizes, NothingThatFitsTracesOrCompilesAfterCompile) {
     EXPECT_THAT(f(none, 1.0).shape(), ElementsAre(0, 3));
   });
   EXPECT_EQ(compiled, 0);
-  EXPECT_EQ(traces, 1);
+  EXPECT_EQ(traces, 0);
   EXPECT_THAT(f(filled({2, 2}, 1), 1.0), has_values({0, 0, 0, 0}));
 }
 
@@ -117,6 +118,33 @@ TEST_P(NamedSizes, NoSizeIsBakedInUnnoticed) {
     EXPECT_EQ(clamps(x).item<int>(), std::min(size, 4));
     EXPECT_EQ(strides(x).item<int>(), (size + 1) / 2);
   }
+}
+
+TEST_P(NamedSizes, CompileKeepsTheMeaningOfAComparison) {
+  const auto f = jit([](Value x, Value y) {
+    return std::pair{x.shape()[0] == 5 ? x * 2 : squeeze(x), x.shape() == y.shape() ? y + 1 : y};
+  });
+  f.compile({{"x", f32, {"N"}}, {"y", f32, {"M"}}}, test_device);
+  const std::vector ones{filled({1}, 1), filled({4}, 1), filled({5}, 1)};
+  EXPECT_EQ(kernels_compiled_by([&] {
+              EXPECT_THAT(f(ones[2], ones[1]).first, has_values({2, 2, 2, 2, 2}));
+              EXPECT_THAT(f(ones[0], ones[1]).first.shape(), IsEmpty());
+              EXPECT_THAT(f(ones[1], ones[1]).second, has_values({2, 2, 2, 2}));
+              EXPECT_THAT(f(ones[1], ones[0]).second, has_values({1}));
+            }),
+            0);
+}
+
+TEST(NamedSizeErrors, OfAGraphFileNameItsOwnOperation) {
+  const auto error = [](const std::string& expression, std::int64_t size) {
+    return error_of([&] {
+      parse_graph("input x: f32[N]\ny = " + expression + "; output y").run({filled({size}, 1)});
+    });
+  };
+  EXPECT_EQ(error("argmax(x)", 0),
+            "<graph>:2: argmax: f32[N] has no elements along the axes [0], where N is 0");
+  EXPECT_EQ(error("topk(x, 3)[0]", 2),
+            "<graph>:2: topk: cannot take 3 elements from axis -1 of f32[N], where N is 2");
 }
 
 TEST(NamedSizeErrors, GiveTheValuesOrNameTheOperation) {

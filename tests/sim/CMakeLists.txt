@@ -5,3 +5,11 @@ set_target_properties(simulator PROPERTIES
 target_include_directories(simulator SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_compile_options(simulator PRIVATE -O2 -frounding-math -fno-semantic-interposition)
 target_link_libraries(simulator PRIVATE fmt::fmt)
+
+# The product looks for version 13 first, so this one is found whichever Toolkit is installed.
+add_library(simulated_cublas SHARED cublas.cpp)
+set_target_properties(simulated_cublas PROPERTIES
+  OUTPUT_NAME cublas SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
+target_include_directories(simulated_cublas SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+target_compile_options(simulated_cublas PRIVATE -O2)
+target_link_libraries(simulated_cublas PRIVATE simulator)

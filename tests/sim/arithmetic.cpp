@@ -24,6 +24,19 @@ Wide integer_of(Bits bits, Type type) {
                           : Wide{extend(bits, type)};
 }
 
+/// Adds to the third source the products of the first's halves or bytes with bytes of the second.
+Wide dot_product(const Instruction& instruction, const Bits* sources) {
+  const int count = instruction.opcode == Opcode::dp4a ? 4 : 2;
+  const Bits bytes = sources[1] >> (instruction.has(hi) ? 16 : 0);
+  Wide total = sources[2];
+  for (int i = 0; i < count; ++i)
+    total += integer_of(sources[0] >> (i * 32 / count), {instruction.type.kind, 32 / count}) *
+             integer_of(bytes >> (i * 8), {instruction.source_type.kind, 8});
+  return total;
+}
+
+}  // namespace
+
 double from_half(Bits bits) {
   const int exponent = static_cast<int>(bits >> 10) & 31;
   const int fraction = static_cast<int>(bits) & 1023;
@@ -44,6 +57,8 @@ Bits to_half(double value) {
   return (std::signbit(value) ? 0x8000 : 0) |
          (below + (size > midpoint || (size == midpoint && below % 2 == 1) ? 1 : 0));
 }
+
+namespace {
 
 double real_of(Bits bits, Type type, bool flush) {
   if (type.bits == 16) return from_half(bits);
@@ -188,6 +203,8 @@ Bits calculate_integer(const Instruction& instruction, const Bits* sources, bool
     case Opcode::shr: return fit(a >> shift);
     case Opcode::clz: return std::countl_zero(fit(a)) - (64 - type.bits);
     case Opcode::prmt: return permute_bytes(sources);
+    case Opcode::dp2a:
+    case Opcode::dp4a: return fit(dot_product(instruction, sources));
     case Opcode::setp: return compare(instruction, a, b, false) ? 1 : 0;
     // clang-format on
     case Opcode::shf: {

@@ -12,6 +12,9 @@ inline std::uint64_t extend(std::uint64_t value, Type type) {
              : (value << unused) >> unused;
 }
 
+double from_half(std::uint64_t bits);
+std::uint64_t to_half(double value);
+
 /// The result of an instruction that touches only registers. Approximate instructions are computed
 /// accurately, so their error on a real GPU does not show.
 std::uint64_t calculate(const Instruction& instruction, const std::uint64_t* sources, bool& carry);

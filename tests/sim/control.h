@@ -12,6 +12,7 @@ namespace simulator {
 /// Stand-ins for speed. A request is one load or store instruction of one warp.
 struct Counters {
   std::int64_t launches = 0;
+  std::int64_t library_calls = 0;
   std::int64_t uploads = 0;
   std::int64_t allocations = 0;
   /// What threads asked for from global memory.

@@ -14,6 +14,7 @@
 
 #include "execute.h"
 #include "fault.h"
+#include "library.h"
 #include "streams.h"
 
 using namespace simulator;
@@ -200,6 +201,14 @@ CUresult describe(CUresult error, const char** text, bool as_name) {
 extern "C" {
 
 Control* fusewright_simulator_control() { return &state().control; }
+
+CUresult fusewright_simulator_queue(CUstream stream, const LibraryWork& work) {
+  return call([&] {
+    enqueue(stream, [work] { work(state().memory); });
+    ++state().control.counters.library_calls;
+    state().control.last_stream = stream;
+  });
+}
 
 CUresult cuInit(unsigned /*flags*/) {
   const std::scoped_lock lock(state().mutex);

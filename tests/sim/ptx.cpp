@@ -15,7 +15,8 @@ namespace {
 
 // In the order of their enums.
 constexpr std::string_view opcode_names =
-    "abs add addc and atom bar bfe bfi bra call clz copysign cvt cvta div ex2 fma ld lg2 mad madc "
+    "abs add addc and atom bar bfe bfi bra call clz copysign cvt cvta div dp2a dp4a  ex2 fma ld "
+    "lg2 mad madc "
     "max "
     "min "
     "mov mul neg not or prmt rcp rem ret rsqrt selp setp shf shfl shl shr sqrt st sub subc trap "

@@ -12,7 +12,7 @@ namespace simulator {
 
 // clang-format off
 enum class Opcode : std::uint8_t {
-  abs, add, addc, and_, atom, bar, bfe, bfi, bra, call, clz, copysign, cvt, cvta, div, ex2, fma, ld, lg2, mad, madc, max, min,
+  abs, add, addc, and_, atom, bar, bfe, bfi, bra, call, clz, copysign, cvt, cvta, div, dp2a, dp4a, ex2, fma, ld, lg2, mad, madc, max, min,
   mov, mul, neg, not_, or_, prmt, rcp, rem, ret, rsqrt, selp, setp, shf, shfl, shl, shr, sqrt, st, sub, subc, trap, xor_,
 };
 

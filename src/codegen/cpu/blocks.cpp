@@ -145,7 +145,7 @@ Vec BlockEmitter::wrap_index(const Scope& scope, const Instruction& instruction,
   const Vec guard = scope[instruction.operands[1]];
   const Vec bound = builder_.splat(size(instruction.size));
   const Vec wrapped = select(index < 0, index + bound, index);
-  const Vec fits = (wrapped >= 0) & (wrapped < bound);
+  const Vec fits = (index >= scope[instruction.operands[2]]) & (index < bound);
   const Vec fails = scope.mask ? guard & ~fits & *scope.mask : guard & ~fits;
   if (maths.is_hopeful()) {
     // The index itself may be wrong here.

@@ -123,7 +123,7 @@ std::string BlockEmitter::spell(int value) {
     return fmt::format("{} ? {} : 0", operands[1],
                        element(instruction.access, instruction.operands[0]));
   if (instruction.op == Op::wrap_index) {
-    return fmt::format("wrap_index({}, {}, {}, {}, {})", operands[0], operands[1],
+    return fmt::format("wrap_index({}, {}, {}, {})", fmt::join(operands, ", "),
                        writer_.size(instruction.size), instruction.constant.bits,
                        writer_.buffer(kernel_.fault_buffer()));
   }

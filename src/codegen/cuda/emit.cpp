@@ -221,6 +221,10 @@ std::string function_name(const Kernel& kernel, std::size_t phase) {
 std::string emit_source(std::span<const Kernel> kernels) {
   std::vector<std::string> functions;
   for (const Kernel& kernel : kernels) {
+    if (kernel.call)
+      functions.push_back(fmt::format("// cuBLAS computes {} from {} and {}. {}\n",
+                                      kernel.buffers[2].name, kernel.buffers[0].name,
+                                      kernel.buffers[1].name, kernel.call->str()));
     if (kernel.sort)
       functions.push_back(
           emit_sort(kernel.name, kernel.buffers.front().dtype, kernel.sort->descending));

@@ -124,9 +124,10 @@ __device__ inline long long random_bits(unsigned long long key, unsigned long lo
 )"},
     {"wrap_index",
      R"(// Gives -1 for an index that is not wanted or not in range, and records the first of the latter.
-__device__ inline long long wrap_index(long long index, bool wanted, long long size, long long code, long long* fault) {
+__device__ inline long long wrap_index(long long index, bool wanted, long long lowest, long long size,
+                                       long long code, long long* fault) {
   if (!wanted) return -1;
-  if (index >= -size && index < size) return index < 0 ? index + size : index;
+  if (index >= lowest && index < size) return index < 0 ? index + size : index;
   if (atomicCAS(reinterpret_cast<unsigned long long*>(fault), 0, code) == 0) {
     fault[1] = index;
     fault[2] = size;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "codegen/cuda/toolkit.h"
 #include "graph/fail.h"
 
 namespace fusewright::detail::cuda {
@@ -39,25 +40,10 @@ struct Nvrtc {
   std::string obstacle;
 };
 
-void* open_library() {
-  std::vector<std::string> folders;
-  // A Toolkit that the user names comes first.
-  const char* root = std::getenv("CUDA_HOME");
-  if (root == nullptr) root = std::getenv("CUDA_PATH");
-  if (root != nullptr && *root != '\0')
-    folders = {std::string(root) + "/lib64/", std::string(root) + "/lib/"};
-  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
-  for (const std::string& folder : folders) {
-    for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-      if (void* library = dlopen((folder + file).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    }
-  }
-  return nullptr;
-}
-
 Nvrtc load() {
   Nvrtc api;
-  void* library = FUSEWRIGHT_CUDA != 0 ? open_library() : nullptr;
+  void* library =
+      FUSEWRIGHT_CUDA != 0 ? open_toolkit_library("nvrtc", Search::named_toolkit_first) : nullptr;
   if (library == nullptr) {
     api.obstacle =
         FUSEWRIGHT_CUDA != 0

@@ -7,6 +7,7 @@
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
+#include "runtime/cuda/cublas.h"
 #include "runtime/cuda/kernels.h"
 
 namespace fusewright::detail {
@@ -115,7 +116,9 @@ class CudaBackend final : public Backend {
     return milliseconds / 1e3;
   }
 
-  Target target(const JitOptions& /*options*/) const override { return {.is_gpu = true}; }
+  Target target(const JitOptions& /*options*/) const override {
+    return {.is_gpu = true, .has_library = true};
+  }
 
   std::string code_key(const JitOptions& /*options*/) const override {
     return fmt::format("cuda:{}", gpu_.index());
@@ -125,6 +128,11 @@ class CudaBackend final : public Backend {
                                            const JitOptions& /*options*/) const override {
     const Binary binary = compile(emit_source({&kernel, 1}), architecture_);
     return load_kernel(gpu_, kernel, architecture_.starts_with("sm_") ? binary.cubin : binary.ptx);
+  }
+
+  std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call,
+                                              int /*threads*/) const override {
+    return prepare_matmul(gpu_, call);
   }
 
  private:

@@ -96,12 +96,13 @@ class SortKernel final : public LoadedKernel {
               const std::int64_t* sizes) const override {
     const std::int64_t rows = sizes[0];
     const std::int64_t length = sizes[1];
-    const void* from = &buffers[2];
-    const void* to = &buffers[3];
+    const auto buffer = [&](int i) { return static_cast<const void*>(&buffers[i]); };
+    const void* from = buffer(2);
+    const void* to = buffer(3);
     for (std::int64_t run = 1; run == 1 || run < length; run *= 2) {
       const bool is_last = 2 * run >= length;
       module_.launch(0, ceil_div(rows * length, sort_block_threads), sort_block_threads,
-                     {&buffers[0], from, is_last ? &buffers[1] : to, &rows, &length,
+                     {buffer(0), from, is_last ? buffer(1) : to, &rows, &length,
                       is_last ? &sizes[2] : &length, &run});
       std::swap(from, to);
     }

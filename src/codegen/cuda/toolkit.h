@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace fusewright::detail::cuda {
+
+/// Whether the Toolkit that `CUDA_HOME` or `CUDA_PATH` names comes before the loader's path.
+enum class Search : std::uint8_t { named_toolkit_first, loader_first };
+
+/// Opens version 13 or 12 of a library such as "nvrtc". Null if there is none.
+void* open_toolkit_library(const std::string& name, Search order);
+
+}  // namespace fusewright::detail::cuda

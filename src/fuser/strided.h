@@ -1,0 +1,35 @@
+#pragma once
+
+// Views that need nothing but strides.
+
+#include <optional>
+#include <unordered_map>
+
+#include "graph/graph.h"
+
+namespace fusewright::detail {
+
+/// How a tensor lies in memory.
+struct Layout {
+  Shape strides;
+  bool aligned = true;
+};
+
+/// By node. One that is not listed is row-major and aligned.
+using Layouts = std::unordered_map<int, Layout>;
+
+struct Strided {
+  Shape shape;
+  Shape strides;
+  Dim offset = 0;
+};
+
+/// What lies beneath a value's reshapes, broadcasts, transposes and slices.
+Value array_behind(Value view);
+int array_behind(const Graph& graph, int view);
+
+/// Where the elements of `view` lie in the array behind it, which is row-major if `layout` is null.
+/// Nothing if that array is never stored, or if no strides will do.
+std::optional<Strided> strided_view(const Value& view, const Layout* layout);
+
+}  // namespace fusewright::detail

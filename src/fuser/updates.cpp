@@ -1,0 +1,122 @@
+#include "fuser/updates.h"
+
+#include <algorithm>
+#include <set>
+
+#include "fuser/dataflow.h"
+
+namespace fusewright::detail {
+namespace {
+
+/// Moves to the end each step that writes an update, and whose results no other step touches later.
+void postpone(Plan& plan, const std::set<int>& new_values) {
+  std::vector<int> early;
+  std::vector<int> late;
+  std::set<int> touched_later;
+  for (int i = static_cast<int>(plan.steps.size()) - 1; i >= 0; --i) {
+    const Kernel& kernel = plan.steps[i].kernel;
+    const auto writes_any_of = [&](const std::set<int>& nodes) {
+      return std::ranges::any_of(kernel.buffers, [&](const Buffer& buffer) {
+        return buffer.role == Buffer::Role::output && nodes.contains(buffer.node);
+      });
+    };
+    const bool can_wait = writes_any_of(new_values) && !writes_any_of(touched_later);
+    (can_wait ? late : early).push_back(i);
+    if (can_wait) continue;
+    for (const Buffer& buffer : kernel.buffers) touched_later.insert(buffer.node);
+  }
+  late.insert(late.end(), early.begin(), early.end());
+  std::vector<Step> steps;
+  std::vector<int> new_position(late.size());
+  for (auto old = late.rbegin(); old != late.rend(); ++old) {
+    new_position[*old] = static_cast<int>(steps.size());
+    steps.push_back(std::move(plan.steps[*old]));
+  }
+  plan.steps = std::move(steps);
+  for (Explanation::Refusal& refusal : plan.refusals)
+    std::tie(refusal.first, refusal.second) =
+        std::pair<int, int>(std::minmax(new_position[refusal.first], new_position[refusal.second]));
+}
+
+int buffer_of(const Kernel& kernel, int node) {
+  const auto found = std::ranges::find(kernel.buffers, node, &Buffer::node);
+  return found == kernel.buffers.end() ? -1 : static_cast<int>(found - kernel.buffers.begin());
+}
+
+/// Whether each element of one buffer is read before the same element of the other is written, and
+/// by the same thread if they are in one phase.
+bool reads_before_writing(const Kernel& kernel, int old_buffer, int new_buffer) {
+  bool is_written = false;
+  for (const Phase& phase : kernel.phases) {
+    std::vector<Store> stores;
+    for (const Block* block : phase.blocks())
+      std::ranges::copy_if(block->stores, std::back_inserter(stores),
+                           [&](const Store& store) { return store.access.buffer == new_buffer; });
+    for (const Instruction& load : phase.instructions) {
+      if (!load.is_load() || load.access.buffer != old_buffer) continue;
+      const auto is_same_element = [&](const Store& store) {
+        return load.op == Op::input && store.index < 0 &&
+               store.access == Access{new_buffer, load.access.offset, load.access.strides};
+      };
+      const bool is_shared_among_threads =
+          phase.schedule.threads_per_row > 1 || phase.worker_axis >= 0;
+      const bool is_written_last = std::ranges::all_of(
+          stores, [&](const Store& store) { return (store.axes & ~phase.row_axes()) == 0; });
+      if (is_written || (!stores.empty() && (is_shared_among_threads || !is_written_last ||
+                                             !std::ranges::all_of(stores, is_same_element))))
+        return false;
+    }
+    is_written = is_written || !stores.empty();
+  }
+  return !kernel.phases.empty();
+}
+
+/// Both buffers are declared not to alias, so the kernel must reach the memory through just one.
+void read_through(Kernel& kernel, int old_buffer, int new_buffer) {
+  for (Phase& phase : kernel.phases) {
+    for (Instruction& load : phase.instructions) {
+      if (!load.is_load() || load.access.buffer != old_buffer) continue;
+      load.access.buffer = new_buffer;
+      // The line is in the cache already.
+      phase.schedule.streams = false;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<DeferredOutput> update_in_place(Plan& plan, const std::vector<Update>& updates) {
+  if (updates.empty()) return {};
+  const auto new_value = [&](const Update& update) {
+    return holder_of(plan.graph, plan.graph.outputs()[update.output]);
+  };
+  std::set<int> new_values;
+  for (const Update& update : updates) new_values.insert(new_value(update));
+  postpone(plan, new_values);
+
+  std::unordered_map<int, std::size_t> first_user;
+  std::unordered_map<int, std::size_t> last_user;
+  for (std::size_t step = 0; step < plan.steps.size(); ++step) {
+    for (const Buffer& buffer : plan.steps[step].kernel.buffers) {
+      first_user.emplace(buffer.node, step);
+      last_user[buffer.node] = step;
+    }
+  }
+  std::vector<DeferredOutput> deferred;
+  for (const Update& update : updates) {
+    const std::size_t writer = first_user.at(new_value(update));
+    if (!last_user.contains(update.input) || last_user.at(update.input) < writer) continue;
+    Kernel& kernel = plan.steps[writer].kernel;
+    const int old_buffer = buffer_of(kernel, update.input);
+    const int new_buffer = buffer_of(kernel, new_value(update));
+    if (last_user.at(update.input) == writer &&
+        reads_before_writing(kernel, old_buffer, new_buffer)) {
+      read_through(kernel, old_buffer, new_buffer);
+    } else {
+      deferred.push_back({update.output});
+    }
+  }
+  return deferred;
+}
+
+}  // namespace fusewright::detail

@@ -1,0 +1,50 @@
+// Composites of matrix products.
+
+#include <limits>
+
+#include "graph/fail.h"
+#include "ops/composite.h"
+
+namespace fusewright {
+
+using namespace detail;
+
+Value linear(const Value& x, const Value& weight, const Value& bias) {
+  if (weight.ndim() != 2 || x.ndim() == 0 || x.shape().back() != weight.shape()[1])
+    fail("linear: the weight {} must be a matrix with a column for each of the last axis of {}",
+         type_of(weight), type_of(x));
+  if (bias.defined() && bias.shape() != Shape{weight.shape()[0]})
+    fail("linear: the bias must have shape [{}], but is {}", weight.shape()[0].str(),
+         type_of(bias));
+  const Value product = matmul(x, transpose(weight));
+  return mark({"linear"}, {x, weight, bias}, bias.defined() ? product + bias : product);
+}
+
+Value scaled_dot_product_attention(const Value& query, const Value& key, const Value& value,
+                                   const Value& attn_mask, bool is_causal,
+                                   std::optional<double> scale) {
+  Call call{"scaled_dot_product_attention", {{"is_causal", is_causal}}};
+  if (query.ndim() < 2 || key.ndim() < 2 || value.ndim() < 2 ||
+      query.shape().back() != key.shape().back() ||
+      key.shape().end()[-2] != value.shape().end()[-2])
+    fail("{}: {}, {} and {} must have the shapes [..., L, E], [..., S, E] and [..., S, V]",
+         call.name, type_of(query), type_of(key), type_of(value));
+  if (scale) call.attributes["scale"] = *scale;
+  constexpr double hidden = -std::numeric_limits<double>::infinity();
+  Value scores = widened(matmul(query, swapaxes(key, -1, -2))) *
+                 (scale ? Value(*scale) : rsqrt(Value(query.shape().back())));
+  const Shape plane(scores.shape().end() - 2, scores.shape().end());
+  if (is_causal) scores = where(iota(plane, 0) >= iota(plane, 1), scores, hidden);
+  Value weights;
+  if (attn_mask.defined()) {
+    scores = attn_mask.dtype() == bool_ ? where(attn_mask, scores, hidden) : scores + attn_mask;
+    // A query that may see nothing gets zeros, not NaN.
+    const Value is_blind = max(scores, -1, keepdims) == hidden;
+    weights = where(is_blind, 0, softmax(where(is_blind, 0, scores)));
+  } else {
+    weights = softmax(scores);
+  }
+  return mark(call, {query, key, value, attn_mask}, matmul(narrowed(weights, {query, key}), value));
+}
+
+}  // namespace fusewright

@@ -1,0 +1,140 @@
+#include "runtime/cuda/cublas.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "codegen/cuda/toolkit.h"
+#include "graph/fail.h"
+
+namespace fusewright::detail::cuda {
+namespace {
+
+// From cublas_api.h and library_types.h.
+constexpr int compute_f32 = 68;
+constexpr int compute_f64 = 70;
+constexpr int default_algorithm = -1;
+constexpr int disallow_reduced_precision_reduction = 16;
+
+int data_type_of(DType dtype) {
+  if (is_half(dtype)) return dtype == f16 ? 2 : 14;
+  return dtype == f32 ? 0 : 1;
+}
+
+struct Cublas {
+  int (*create)(Handle*) = nullptr;
+  int (*set_stream)(Handle, Handle) = nullptr;
+  int (*set_math_mode)(Handle, int) = nullptr;
+  const char* (*describe)(int) = nullptr;
+  int (*multiply)(Handle, int, int, int, int, int, const void*, const void*, int, int, long long,
+                  const void*, int, int, long long, const void*, void*, int, int, long long, int,
+                  int, int) = nullptr;
+  std::string obstacle;
+
+  /// Held from setting a handle's stream until its work is queued.
+  std::mutex mutex;
+  std::map<int, Handle> handles;
+
+  Cublas() {
+    // The loader's copy is the one that other code in the process uses.
+    void* library = open_toolkit_library("cublas", Search::loader_first);
+    if (library == nullptr) {
+      obstacle = "libcublas.so.13 or .12 was not found; install the CUDA Toolkit, or set CUDA_HOME";
+      return;
+    }
+    const auto find = [&]<typename Function>(Function& function, const char* name) {
+      function = reinterpret_cast<Function>(dlsym(library, name));
+      if (function == nullptr) obstacle = fmt::format("the cuBLAS library has no {}", name);
+    };
+    find(create, "cublasCreate_v2");
+    find(set_stream, "cublasSetStream_v2");
+    find(set_math_mode, "cublasSetMathMode");
+    find(describe, "cublasGetStatusName");
+    find(multiply, "cublasGemmStridedBatchedEx");
+  }
+
+  void check(const Gpu& gpu, int status, std::string_view doing) const {
+    if (status != 0) fail("cuda:{}: {} failed: {}", gpu.index(), doing, describe(status));
+  }
+
+  Handle handle_for(const Gpu& gpu) {
+    Handle& handle = handles[gpu.index()];
+    if (handle == nullptr) {
+      Handle created = nullptr;
+      check(gpu, create(&created), "starting cuBLAS");
+      check(gpu, set_math_mode(created, disallow_reduced_precision_reduction), "starting cuBLAS");
+      handle = created;
+    }
+    return handle;
+  }
+};
+
+Cublas& cublas() {
+  // Never destroyed: the driver may be gone by the time of static destruction.
+  static auto* const instance = new Cublas;
+  return *instance;
+}
+
+class MatmulCall final : public LoadedKernel {
+ public:
+  MatmulCall(const Gpu& gpu, const LibraryCall& call) : gpu_(gpu), dtype_(call.dtype), gemm_(call) {
+    // One call covers one axis of the batch, so the longest goes last.
+    std::ranges::stable_sort(gemm_.batch, {}, &Gemm::BatchAxis::count);
+    for (const std::int64_t size :
+         {gemm_.rows, gemm_.columns, gemm_.depth, gemm_.operands[0].leading,
+          gemm_.operands[1].leading, gemm_.batch.back().count}) {
+      if (!std::in_range<int>(size))
+        fail("{}: a size of {} is too large for cuBLAS", call.str(), size);
+    }
+  }
+
+  void launch(const Launch& /*launch*/, void* const* buffers,
+              const std::int64_t* /*sizes*/) const override {
+    constexpr std::array<float, 2> narrow_scales{1, 0};
+    constexpr std::array<double, 2> wide_scales{1, 0};
+    const auto scale = [&](int i) {
+      return dtype_ == f64 ? static_cast<const void*>(&wide_scales[i]) : &narrow_scales[i];
+    };
+    const auto as_int = [](std::int64_t size) { return static_cast<int>(size); };
+    const auto& [a, b] = gemm_.operands;
+    const auto& [count, strides] = gemm_.batch.back();
+    const int type = data_type_of(dtype_);
+    Cublas& api = cublas();
+    const Gpu::Current current(gpu_);
+    const std::scoped_lock lock(api.mutex);
+    const Handle handle = api.handle_for(gpu_);
+    api.check(gpu_, api.set_stream(handle, gpu_.stream()), "choosing cuBLAS's stream");
+    for (std::int64_t first = 0; first < gemm_.batch_size(); first += count) {
+      const std::array offsets = gemm_.offsets_of(first);
+      const auto matrix = [&](int array) {
+        return static_cast<std::byte*>(buffers[array]) + offsets[array] * size_of(dtype_);
+      };
+      // cuBLAS is column-major, so it is asked for the transposed product.
+      api.check(gpu_,
+                api.multiply(handle, b.is_transposed ? 1 : 0, a.is_transposed ? 1 : 0,
+                             as_int(gemm_.columns), as_int(gemm_.rows), as_int(gemm_.depth),
+                             scale(0), matrix(1), type, as_int(b.leading), strides[1], matrix(0),
+                             type, as_int(a.leading), strides[0], scale(1), matrix(2), type,
+                             as_int(gemm_.columns), strides[2], as_int(count),
+                             dtype_ == f64 ? compute_f64 : compute_f32, default_algorithm),
+                "matmul");
+    }
+  }
+
+ private:
+  const Gpu& gpu_;
+  DType dtype_;
+  Gemm gemm_;
+};
+
+}  // namespace
+
+std::shared_ptr<const LoadedKernel> prepare_matmul(const Gpu& gpu, const LibraryCall& call) {
+  if (!cublas().obstacle.empty()) fail("matmul on cuda:{}: {}", gpu.index(), cublas().obstacle);
+  return std::make_shared<MatmulCall>(gpu, call);
+}
+
+}  // namespace fusewright::detail::cuda

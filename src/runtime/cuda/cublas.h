@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/backend.h"
+#include "runtime/cuda/gpu.h"
+
+namespace fusewright::detail::cuda {
+
+/// A `matmul` of fixed sizes. Opens cuBLAS on first use, and throws if it is missing.
+std::shared_ptr<const LoadedKernel> prepare_matmul(const Gpu& gpu, const LibraryCall& call);
+
+}  // namespace fusewright::detail::cuda

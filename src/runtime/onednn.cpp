@@ -1,0 +1,250 @@
+// Matrix products and convolutions of f32 on the CPU, with oneDNN 2.6 or 3.
+
+#include "runtime/onednn.h"
+
+#include <omp.h>
+
+#include <atomic>
+#include <cstring>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "graph/fail.h"
+#include "graph/float_mode.h"
+#include "graph/products.h"
+#include "runtime/tensor_data.h"
+
+namespace fusewright::detail::onednn {
+namespace {
+
+using Memory = dnnl::memory;
+
+/// oneDNN takes its number of threads from OpenMP's setting for the calling thread.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads) { omp_set_num_threads(threads); }
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit() { omp_set_num_threads(before_); }
+
+ private:
+  int before_ = omp_get_max_threads();
+  DefaultFloatMode mode_;
+};
+
+class MatmulCall final : public LoadedKernel {
+ public:
+  explicit MatmulCall(const LibraryCall& call) : gemm_(call) {}
+
+  void launch(const Launch& launch, void* const* buffers,
+              const std::int64_t* /*sizes*/) const override {
+    const int threads = usable_threads(launch.threads);
+    const std::int64_t count = gemm_.batch_size();
+    std::atomic<bool> failed{false};
+    const auto multiply_range = [&](std::int64_t thread, std::int64_t sharers, int helpers) {
+      const ThreadLimit limit(helpers);
+      for (std::int64_t i = count * thread / sharers; i < count * (thread + 1) / sharers; ++i) {
+        if (multiply(buffers, i) != dnnl_success) failed = true;
+      }
+    };
+    if (threads > 1 && count >= std::int64_t{4} * threads) {
+#pragma omp parallel num_threads(threads)
+      multiply_range(omp_get_thread_num(), omp_get_num_threads(), 1);
+    } else {
+      multiply_range(0, 1, threads);
+    }
+    if (failed)
+      fail("matmul: oneDNN could not multiply [{0}, {1}] by [{1}, {2}]", gemm_.rows, gemm_.depth,
+           gemm_.columns);
+  }
+
+ private:
+  dnnl_status_t multiply(void* const* buffers, std::int64_t position) const {
+    const std::array offsets = gemm_.offsets_of(position);
+    const auto matrix = [&](int array) {
+      return static_cast<float*>(buffers[array]) + offsets[array];
+    };
+    const auto& [a, b] = gemm_.operands;
+    return dnnl_sgemm(a.is_transposed ? 'T' : 'N', b.is_transposed ? 'T' : 'N', gemm_.rows,
+                      gemm_.columns, gemm_.depth, 1, matrix(0), a.leading, matrix(1), b.leading, 0,
+                      matrix(2), gemm_.columns);
+  }
+
+  Gemm gemm_;
+};
+
+const dnnl::engine& engine() {
+  // Never destroyed, so that functions keep working during static destruction.
+  static const auto* const instance = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *instance;
+}
+
+template <typename Primitive, typename... Hint>
+auto describer(const dnnl::primitive_attr& attributes, const Hint&... hint) {
+  return [&](const auto&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return typename Primitive::primitive_desc(engine(), arguments..., hint..., attributes);
+#else
+    return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes,
+                                              engine(), hint...);
+#endif
+  };
+}
+
+class ConvolutionCall final : public LoadedKernel {
+ public:
+  ConvolutionCall(const LibraryCall& call, int threads)
+      : call_(call), threads_(threads), found_(role_found_by(call.op)) {
+    const ThreadLimit limit(threads);
+    for (int buffer = 0; buffer < 3; ++buffer) {
+      const int operand_role = buffer < found_ ? buffer : buffer + 1;
+      const auto role = buffer == 2 ? found_ : static_cast<Role>(operand_role);
+      arrays_[role] = {buffer, call.arrays[buffer].offset.value(),
+                       plain_layout(role, values_of(call.arrays[buffer].shape))};
+    }
+    const dnnl::primitive_desc description = describe();
+    primitive_ = dnnl::primitive(description);
+    scratchpad_ = description.scratchpad_desc();
+    for (const Role role : {image_role, weight_role, result_role}) {
+      Array& array = arrays_[role];
+      array.wanted = description.query_md(dnnl::query::exec_arg_md, argument_for(role));
+      if (array.wanted == array.plain) continue;
+      array.reorder = dnnl::reorder(
+          role == found_
+              ? dnnl::reorder::primitive_desc(engine(), array.wanted, engine(), array.plain)
+              : dnnl::reorder::primitive_desc(engine(), array.plain, engine(), array.wanted));
+    }
+  }
+
+  void launch(const Launch& launch, void* const* buffers,
+              const std::int64_t* sizes) const override {
+    if (usable_threads(threads_) != threads_)
+      return ConvolutionCall(call_, 1).launch(launch, buffers, sizes);
+    const ThreadLimit limit(threads_);
+    dnnl::stream stream(engine());
+    const Allocation scratchpad(Device::cpu(), static_cast<std::int64_t>(scratchpad_.get_size()));
+    std::unordered_map<int, Memory> arguments{
+        {DNNL_ARG_SCRATCHPAD, Memory(scratchpad_, engine(), scratchpad.data())}};
+    std::array<std::optional<Allocation>, 3> reordered;
+    std::array<Memory, 3> plain;
+    for (const Role role : {image_role, weight_role, result_role}) {
+      const Array& array = arrays_[role];
+      Memory& memory = arguments[argument_for(role)] = plain[role] =
+          Memory(array.plain, engine(), static_cast<float*>(buffers[array.buffer]) + array.offset);
+      if (!array.reorder) continue;
+      memory =
+          Memory(array.wanted, engine(),
+                 reordered[role]
+                     .emplace(Device::cpu(), static_cast<std::int64_t>(array.wanted.get_size()))
+                     .data());
+      if (role != found_) array.reorder.execute(stream, plain[role], memory);
+    }
+    primitive_.execute(stream, arguments);
+    if (arrays_[found_].reorder)
+      arrays_[found_].reorder.execute(stream, arguments[argument_for(found_)], plain[found_]);
+    stream.wait();
+  }
+
+ private:
+  struct Array {
+    int buffer = 0;
+    std::int64_t offset = 0;
+    Memory::desc plain;
+    /// The layout that the primitive chose, and the conversion if that is another.
+    Memory::desc wanted = {};
+    dnnl::reorder reorder = {};
+  };
+
+  int argument_for(Role role) const {
+    if (role == image_role) return found_ == image_role ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC;
+    if (role == weight_role)
+      return found_ == weight_role ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS;
+    return found_ == result_role ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST;
+  }
+
+  Memory::desc plain_layout(Role role, Memory::dims shape) {
+    using Tag = Memory::format_tag;
+    const std::size_t rank = shape.size();
+    const std::int64_t groups = call_.convolution.groups;
+    if (role != weight_role) {
+      std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+      return {shape, Memory::data_type::f32, std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}[rank - 3]};
+    }
+    if (groups > 1) {
+      shape.front() /= groups;
+      shape.insert(shape.begin(), groups);
+    }
+    weight_shape_ = shape;
+    return {shape, Memory::data_type::f32,
+            std::array{Tag::abc, Tag::abcd, Tag::abcde, Tag::abcdef}[shape.size() - 3]};
+  }
+
+  dnnl::primitive_desc describe() const {
+    const Convolution& settings = call_.convolution;
+    Memory::dims gaps;
+    Memory::dims before;
+    Memory::dims after;
+    for (std::size_t axis = 0; axis < settings.stride.size(); ++axis) {
+      gaps.push_back(settings.dilation[axis] - 1);
+      before.push_back(settings.padding_before(axis));
+      after.push_back(settings.padding_after(axis));
+    }
+    dnnl::primitive_attr attributes;
+    // With memory of its own, a primitive could not run on two threads at once.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    const Memory::desc weight(weight_shape_, Memory::data_type::f32, Memory::format_tag::any);
+    const auto with_arrays = [&](const auto& make, const auto&... first) {
+      return make(first..., dnnl::algorithm::convolution_direct, arrays_[image_role].plain, weight,
+                  arrays_[result_role].plain, settings.stride, gaps, before, after);
+    };
+    const auto forward = with_arrays(describer<dnnl::convolution_forward>(attributes),
+                                     dnnl::prop_kind::forward_training);
+    if (found_ == image_role)
+      return with_arrays(describer<dnnl::convolution_backward_data>(attributes, forward));
+    if (found_ == weight_role)
+      return with_arrays(describer<dnnl::convolution_backward_weights>(attributes, forward));
+    return forward;
+  }
+
+  LibraryCall call_;
+  int threads_;
+  Role found_;
+  Memory::dims weight_shape_;
+  std::array<Array, 3> arrays_;
+  dnnl::primitive primitive_;
+  Memory::desc scratchpad_;
+};
+
+/// For a named size that turns out to be zero, which oneDNN refuses.
+class EmptyProduct final : public LoadedKernel {
+ public:
+  explicit EmptyProduct(const LibraryCall& call)
+      : bytes_(element_count(call.arrays[2].shape).value() * size_of(call.dtype)) {}
+  void launch(const Launch& /*launch*/, void* const* buffers,
+              const std::int64_t* /*sizes*/) const override {
+    std::memset(buffers[2], 0, bytes_);
+  }
+
+ private:
+  std::int64_t bytes_;
+};
+
+}  // namespace
+
+std::string version() {
+  const dnnl_version_t& loaded = *dnnl_version();
+  return fmt::format("{}.{}.{}", loaded.major, loaded.minor, loaded.patch);
+}
+
+std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads) {
+  if (std::ranges::any_of(call.arrays,
+                          [](const Strided& array) { return element_count(array.shape) == 0; }))
+    return std::make_shared<EmptyProduct>(call);
+  if (call.op == Op::matmul) return std::make_shared<MatmulCall>(call);
+  try {
+    return std::make_shared<ConvolutionCall>(call, usable_threads(threads));
+  } catch (const dnnl::error& error) {
+    fail("{}: oneDNN {}", call.str(), error.what());
+  }
+}
+
+}  // namespace fusewright::detail::onednn

@@ -1,0 +1,136 @@
+// A stand-in for cuBLAS, built against its real header. It refuses the arguments that cuBLAS does.
+
+#include <cublas_v2.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "arithmetic.h"
+#include "library.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct cublasContext {
+  CUstream stream = nullptr;
+};
+
+namespace {
+
+std::int64_t size_of(cudaDataType type) {
+  if (type == CUDA_R_64F) return 8;
+  return type == CUDA_R_32F ? 4 : 2;
+}
+
+/// A batch of column-major matrices.
+struct Matrices {
+  const void* first;
+  cudaDataType type;
+  bool is_transposed;
+  int leading;
+  long long stride;
+
+  std::uint8_t* at(simulator::Memory& memory, int batch, std::int64_t row,
+                   std::int64_t column) const {
+    const std::int64_t element =
+        batch * stride + (is_transposed ? column + row * leading : row + column * leading);
+    return memory.bytes(reinterpret_cast<std::uint64_t>(first) + element * size_of(type),
+                        size_of(type));
+  }
+  bool fits(int rows, int columns) const {
+    return leading >= std::max(1, is_transposed ? columns : rows);
+  }
+  bool is_aligned() const { return reinterpret_cast<std::uint64_t>(first) % size_of(type) == 0; }
+};
+
+double read(const std::uint8_t* bytes, cudaDataType type) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, bytes, size_of(type));
+  if (type == CUDA_R_16F) return simulator::from_half(bits);
+  if (type == CUDA_R_64F) return std::bit_cast<double>(bits);
+  return std::bit_cast<float>(static_cast<std::uint32_t>(type == CUDA_R_16BF ? bits << 16 : bits));
+}
+
+void write(std::uint8_t* bytes, cudaDataType type, double value) {
+  std::uint64_t bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  if (type == CUDA_R_16BF) bits = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  if (type == CUDA_R_16F) bits = simulator::to_half(static_cast<float>(value));
+  if (type == CUDA_R_64F) bits = std::bit_cast<std::uint64_t>(value);
+  std::memcpy(bytes, &bits, size_of(type));
+}
+
+}  // namespace
+
+extern "C" {
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  if (fusewright_simulator_queue(nullptr, [](simulator::Memory& /*memory*/) {}) != CUDA_SUCCESS)
+    return CUBLAS_STATUS_NOT_INITIALIZED;
+  *handle = new cublasContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  handle->stream = streamId;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  // TF32 is not simulated.
+  return (mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == CUBLAS_DEFAULT_MATH
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+const char* cublasGetStatusName(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_INVALID_VALUE) return "CUBLAS_STATUS_INVALID_VALUE";
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return "CUBLAS_STATUS_NOT_SUPPORTED";
+  return status == CUBLAS_STATUS_NOT_INITIALIZED ? "CUBLAS_STATUS_NOT_INITIALIZED"
+                                                 : "CUBLAS_STATUS_EXECUTION_FAILED";
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
+                                          cublasOperation_t transb, int m, int n, int k,
+                                          const void* alpha, const void* A, cudaDataType Atype,
+                                          int lda, long long strideA, const void* B,
+                                          cudaDataType Btype, int ldb, long long strideB,
+                                          const void* beta, void* C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount,
+                                          cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  const Matrices a{A, Atype, transa != CUBLAS_OP_N, lda, strideA};
+  const Matrices b{B, Btype, transb != CUBLAS_OP_N, ldb, strideB};
+  const Matrices c{C, Ctype, false, ldc, strideC};
+  if (std::min({m, n, k, batchCount}) < 0 || std::max(transa, transb) > CUBLAS_OP_C ||
+      !a.fits(m, k) || !b.fits(k, n) || !c.fits(m, n) || alpha == nullptr || beta == nullptr ||
+      algo != CUBLAS_GEMM_DEFAULT)
+    return CUBLAS_STATUS_INVALID_VALUE;
+  const bool is_wide = Atype == CUDA_R_64F;
+  const bool is_known =
+      is_wide || Atype == CUDA_R_32F || Atype == CUDA_R_16F || Atype == CUDA_R_16BF;
+  if (!is_known || Btype != Atype || Ctype != Atype ||
+      computeType != (is_wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F) || !a.is_aligned() ||
+      !b.is_aligned() || !c.is_aligned())
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  const auto scalar = [&](const void* value) {
+    return read(static_cast<const std::uint8_t*>(value), is_wide ? CUDA_R_64F : CUDA_R_32F);
+  };
+  const auto multiply = [=, scale = scalar(alpha), keep = scalar(beta)](simulator::Memory& memory) {
+    for (std::int64_t i = 0; i < std::int64_t{batchCount} * m * n; ++i) {
+      const int batch = static_cast<int>(i / m / n);
+      double total = 0;
+      for (int step = 0; step < k; ++step)
+        total += read(a.at(memory, batch, i % m, step), Atype) *
+                 read(b.at(memory, batch, step, i / m % n), Btype);
+      std::uint8_t* result = c.at(memory, batch, i % m, i / m % n);
+      write(result, Ctype, scale * total + (keep == 0 ? 0 : keep * read(result, Ctype)));
+    }
+  };
+  return fusewright_simulator_queue(handle->stream, multiply) == CUDA_SUCCESS
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_EXECUTION_FAILED;
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming)
