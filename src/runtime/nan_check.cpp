@@ -25,7 +25,7 @@ class NanTracker {
     }
   }
 
-  std::string describe_origin(int output) {
+  std::string describe_origin(int output, int argument_count) {
     std::optional<Place> place = first_nan(graph_.outputs()[output]);
     if (!place)
       return fmt::format(
@@ -38,7 +38,10 @@ class NanTracker {
     const std::string where =
         fmt::format("element {} of {}", place->element, type_string(node.dtype, node.shape));
     if (node.op == Op::input)
-      return fmt::format("a NaN came in with the input '{}', at {}", node.name(), where);
+      return fmt::format("a NaN came in with {}, at {}",
+                         place->node < argument_count ? fmt::format("argument {}", place->node + 1)
+                                                      : "a variable or a captured tensor",
+                         where);
     std::vector<std::string> operands;
     for (const int operand : graph_.operands(place->node)) {
       if (node.kind() == Kind::elementwise)
@@ -103,8 +106,12 @@ class NanTracker {
 
 class NanCheck final : public Executable {
  public:
-  NanCheck(std::unique_ptr<Executable> inner, Graph graph, std::size_t result_count)
-      : inner_(std::move(inner)), graph_(std::move(graph)), result_count_(result_count) {}
+  NanCheck(std::unique_ptr<Executable> inner, Graph graph, int argument_count,
+           std::size_t result_count)
+      : inner_(std::move(inner)),
+        graph_(std::move(graph)),
+        argument_count_(argument_count),
+        result_count_(result_count) {}
 
   void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
     std::vector<Tensor> staged(outputs.begin(), outputs.end());
@@ -115,7 +122,7 @@ class NanCheck final : public Executable {
     for (int i = 0; i < std::ssize(staged); ++i) {
       if (is_floating(staged[i].dtype()) &&
           std::ranges::any_of(staged[i].to_vector<float>(), [](float x) { return std::isnan(x); }))
-        fail("{}", NanTracker(graph_, inputs).describe_origin(i));
+        fail("{}", NanTracker(graph_, inputs).describe_origin(i, argument_count_));
     }
     for (std::size_t i = result_count_; i < staged.size(); ++i) outputs[i].copy_from(staged[i]);
   }
@@ -123,15 +130,17 @@ class NanCheck final : public Executable {
  private:
   std::unique_ptr<Executable> inner_;
   Graph graph_;
+  int argument_count_;
   std::size_t result_count_;
 };
 
 }  // namespace
 
-Binder stopping_at_nan(Binder binder, Trace trace, std::size_t result_count) {
-  return [binder = std::move(binder), trace = std::move(trace),
+Binder stopping_at_nan(Binder binder, Trace trace, int argument_count, std::size_t result_count) {
+  return [binder = std::move(binder), trace = std::move(trace), argument_count,
           result_count](const SizeBindings& sizes) {
-    return std::make_unique<NanCheck>(binder(sizes), Graph(with_sizes(trace, sizes)), result_count);
+    return std::make_unique<NanCheck>(binder(sizes), Graph(with_sizes(trace, sizes)),
+                                      argument_count, result_count);
   };
 }
 

@@ -59,9 +59,10 @@ const Binder& Specialisation::compiled() const {
                       ? make_interpreter(recording_.trace)
                       : load_plan(inspection().plan(backend_of(device_).target(options_), !stops),
                                   device_, options_);
-  return binder_ =
-             stops ? stopping_at_nan(std::move(binder), recording_.trace, recording_.result_count())
-                   : std::move(binder);
+  return binder_ = stops ? stopping_at_nan(std::move(binder), recording_.trace,
+                                           static_cast<int>(pattern_.leaves.size()),
+                                           recording_.result_count())
+                         : std::move(binder);
 }
 
 }  // namespace fusewright::detail

@@ -32,7 +32,8 @@ const std::vector<std::string> layout_forms{
     "concat([{0}[..., 1:], {0}[..., :1]], -1)", "split({0}, 2, -1)[1]", "{0} + iota([3])[1]",
     "take({0}, cast(keep, i32) - 1, 0)", "take({0}, cast(keep, i64) - 1, -1)",
     "embedding(cast(keep, i8) - 1, {0})", "scatter({0}, argsort({0}) // 2, {1}, -1)",
-    "scatter_add({0}, argsort({0}, 0) // 3, {0}, 0)", "dropout({0}, 0.5, key=3)"};
+    "scatter_add({0}, argsort({0}, 0) // 3, {0}, 0)", "dropout({0}, 0.5, key=3)",
+    "sliding_windows({0}, -1, 3, 2)"};
 const std::vector<std::string> exact_forms{
     "{0} / {1}", "{0} // {1}", "{0} % {1}", "-{0}", "abs({0})", "sqrt({0})", "floor({0})",
     "round({0})", "{0} * 0.3", "{0} + 1", "{0} > {1}", "{0} == {1}", "{0} & {1}", "~{0}",
@@ -46,7 +47,11 @@ const std::vector<std::string> exact_forms{
     "{0} - (max({0}, -1, keepdims=True) + 0)", "cumsum(cast({0}, i32), -1)",
     "cumsum(cast({0}, i8), 0, reverse=True)", "cumprod(cast({0}, i16) | 1)", "sort({0})",
     "argsort({0}, 0, descending=True)", "topk({0}, 2)[1]", "take_along_axis({0} + {1}, argsort({1}))",
-    "one_hot(cast({0} > 0, i32), 3)", "{0} + rand([1], key=5)"};
+    "one_hot(cast({0} > 0, i32), 3)", "{0} + rand([1], key=5)", "max_pool1d({0}, 3, 2, 1) + 0",
+    // Products of signs are exact in any order.
+    "matmul(cast({0} > 0, f32), swapaxes(cast({1} > 0, f32), -1, -2)) + 0",
+    "matmul(transpose(cast({0} > 0, f32))[..., ::-1], cast({1} < 1, f32)) + 0",
+    "conv1d(cast({0} > 0, f32), cast({1}[..., :2] > 0, f32), stride=2, padding=1) + 0"};
 const std::vector<std::string> inexact_forms{
     "exp({0})",        "log({0})", "pow({0}, {1})", "pow({0}, 1.5)", "tanh({0})",      "erf({0})",
     "sin({0} * 9999)", "cos({0})", "sigmoid({0})",  "gelu({0})",     "atan2({0}, {1})"};
@@ -60,7 +65,9 @@ const std::vector<std::string> smooth_forms{
     "linear_recurrence(cos({0}), {1})", "softmax({0})", "log_softmax({0}, 0)",
     "layer_norm({0}, eps=0.1)", "layer_norm({0}, {1}, {1}, eps=0.1)", "rms_norm({0}, eps=0.1)",
     "batch_norm({0}, eps=0.1)", "group_norm({0}, 1, eps=0.1)", "mse_loss({0}, {1})",
-    "cross_entropy({0}, softmax({0} * 2))", "grad(sin({0}), v0)", "grad({0} * {1}, v1)"};
+    "cross_entropy({0}, softmax({0} * 2))", "grad(sin({0}), v0)", "grad({0} * {1}, v1)",
+    "matmul(sin({0}), swapaxes({1}, -1, -2))", "avg_pool1d({0}, 3, 1, 1)",
+    "conv1d({0}, sin({1}[..., :2]), padding=1)", "conv_transpose1d({0}, transpose({1})[..., :2], stride=2)"};
 // clang-format on
 
 std::vector<std::string> joined(std::initializer_list<std::vector<std::string>> lists) {

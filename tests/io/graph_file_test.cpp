@@ -142,7 +142,7 @@ TEST(Program, ChecksItsInputs) {
   EXPECT_THAT(error_of([&] { program.run_named({{"x", x}}); }), HasSubstr("'e' is missing"));
   EXPECT_THAT(error_of([&] { program.with_sizes({{"M", 1}}); }), HasSubstr("no size named 'M'"));
   EXPECT_THAT(error_of([] { parse_expression("x[:5]").run({tensor({1})}); }),
-              HasSubstr("do not fit axis 0 of size 1"));
+              HasSubstr("do not fit axis 0 of size N, where N is 1"));
   EXPECT_THAT(error_of([] { load("/no/such.fw"); }), HasSubstr("/no/such.fw: cannot open"));
 }
 

@@ -136,6 +136,8 @@ OPTIMISERS = {
 def test_training_every_layer_through_each_others_files(tmp_path, name):
     torch.manual_seed(0)
     net, tokens = Net().double(), torch.randint(11, (5, 6))
+    # The keys' bias has no gradient, so from zero Adam would only magnify rounding errors.
+    nn.init.normal_(net.attention.in_proj_bias)
     save_file(net.state_dict(), tmp_path / "before.safetensors")
     save_file({"tokens": tokens}, tmp_path / "data.safetensors")
     run("train_layers", name, tmp_path)

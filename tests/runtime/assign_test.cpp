@@ -105,7 +105,7 @@ TEST_P(NanSwitch, NamesTheOperationThatMadeTheNanAndUpdatesNothing) {
   EXPECT_EQ(error("t = log(x - 2)\ny = sum(exp(t))", {3, 1}),
             "<graph>:2: log made a NaN at element 1 of f32[2], from log(-1.0)");
   EXPECT_THAT(error("y = softmax(x / 0)", {-1, -1}), HasSubstr(":2: softmax made a NaN"));
-  EXPECT_THAT(error("y = x + 1", {0, nan}), HasSubstr("came in with the input 'x', at element 1"));
+  EXPECT_THAT(error("y = x + 1", {0, nan}), HasSubstr("came in with argument 1, at element 1"));
   EXPECT_EQ(error("y = where(x > 0, sqrt(x), 0)", {-1, 1}), "nothing was thrown");
 
   const Variable state(tensor({4}));

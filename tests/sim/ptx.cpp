@@ -15,12 +15,9 @@ namespace {
 
 // In the order of their enums.
 constexpr std::string_view opcode_names =
-    "abs add addc and atom bar bfe bfi bra call clz copysign cvt cvta div dp2a dp4a  ex2 fma ld "
-    "lg2 mad madc "
-    "max "
-    "min "
-    "mov mul neg not or prmt rcp rem ret rsqrt selp setp shf shfl shl shr sqrt st sub subc trap "
-    "xor";
+    "abs add addc and atom bar bfe bfi bra call clz copysign cvt cvta div dp2a dp4a ex2 fma ld "
+    "lg2 mad madc max min mov mul neg not or prmt rcp rem ret rsqrt selp setp shf shfl shl shr "
+    "sqrt st sub subc trap xor";
 constexpr std::string_view modifier_names =
     "rn rz rm rp rni rzi rmi rpi ftz sat approx full lo hi wide cc l r wrap "
     "eq ne lt le gt ge equ neu ltu leu gtu geu num nan "
