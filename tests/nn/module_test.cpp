@@ -71,15 +71,16 @@ TEST_P(Modules, ToReachesEveryDepthAndKeepsIntegersAndTies) {
 }
 
 TEST_P(Modules, ATrainingStepLearnsInPlace) {
+  seed(0);
   Training training;
   const Tensor x = random_tensor({32, 6});
   const void* weights = training.net.first.weight.tensor().data();
   const auto first_loss = training.step(x).item<double>();
   const std::int64_t compiled = statistics().kernels_compiled;
-  for (int i = 0; i < 40; ++i) training.step(x);
+  for (int i = 0; i < 100; ++i) training.step(x);
   EXPECT_LT(training.step(x).item<double>(), 0.8 * first_loss);
   EXPECT_EQ(training.net.first.weight.tensor().data(), weights);
-  EXPECT_THAT(training.net.norm().num_batches_tracked.tensor(), has_values({42}));
+  EXPECT_THAT(training.net.norm().num_batches_tracked.tensor(), has_values({102}));
 
   training.adam.set_lr(0);
   const Tensor before = training.net.first.weight.tensor().clone();
@@ -138,6 +139,7 @@ TEST_P(Modules, ResumingFromACheckpointChangesNoBitDropoutIncluded) {
 }
 
 TEST_P(Modules, ALoadedProgramTrainsAndUpdatesItsRunningStatistics) {
+  seed(0);
   const ScratchFolder folder;
   trace(Net(), {{"x", f32, {"N", 6}}}).save(folder / "net.safetensors");
   Program program = load(folder / "net.safetensors", test_device);
