@@ -50,7 +50,7 @@ std::function<void()> training_step(Net net, Loss loss_of, const fw::Tensor& x,
   const fw::nn::Parameters parameters = net.parameters();
   const auto step =
       fw::jit([=, adam = fw::nn::Adam(parameters)](fw::Value input, fw::Value wanted) {
-        const fw::Value loss = loss_of(net(input), wanted);
+        fw::Value loss = loss_of(net(input), wanted);
         adam.update(gradients(loss, parameters));
         return loss;
       });

@@ -115,7 +115,7 @@ int main(int argc, char** argv) try {
 
   const auto train_step = fw::jit([&](fw::Value positions) {
     const auto [images, labels] = train.batch(positions);
-    const fw::Value loss = cross_entropy(net(images), labels);
+    fw::Value loss = cross_entropy(net(images), labels);
     adam.update(gradients(loss, net.parameters()));
     return loss;
   });
@@ -129,7 +129,8 @@ int main(int argc, char** argv) try {
     }
     const fw::Tensor loss = train_step(
         fw::Tensor::borrow(&order[step % steps_per_epoch * batch_size], {batch_size}).to(device));
-    if (++step % 10 == 0 || step == steps) show_progress(step, steps, loss);
+    ++step;
+    if (step % 10 == 0 || step == steps) show_progress(step, steps, loss);
     if (step % steps_between_checkpoints == 0 || step == steps) {
       steps_done.reset(fw::Tensor::full({}, step, fw::i64));
       save_state(path, checkpoint);

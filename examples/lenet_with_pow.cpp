@@ -17,10 +17,7 @@ int main(int argc, char** argv) try {
 
   PoweredLeNet net;
   // Fresh scores are about zero, and a negative one to the power 1.1 is NaN.
-  fw::jit([&] {
-    assign(net.fc2.bias, net.fc2.bias + 2);
-    return std::tuple{};
-  })();
+  fw::jit([&] { assign(net.fc2.bias, net.fc2.bias + 2); })();
   net.to(device);
   fw::Program traced = fw::trace(net, {{"image", fw::f32, {"N", 1, 28, 28}}});
 

@@ -12,3 +12,4 @@ for dtype in f32 f16; do
 done | diff - <("$bin/load_batch_norm" "$work/norm.safetensors" "$device")
 diff - <("$bin/fusewright" run "$work/norm.safetensors" --input x=4 --dim N=1 --device "$device") \
   <<<$'y: f32[1, 10]\n[[2.0, 1.5, 1.0, 0.5, 0.0, -0.5, -1.0, -1.5, -2.0, -2.5]]'
+"$bin/fusewright" check "$work/norm.safetensors" --dim N=6 --device "$device"

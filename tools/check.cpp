@@ -70,7 +70,7 @@ void compare(const std::vector<T>& actual, const std::vector<T>& expected, doubl
 
 /// Adds the gradient for each floating-point input, unless the flags chose some. The cotangent is
 /// one more input: with ones, the gradient of a normalisation would be nothing but rounding error.
-Program with_every_gradient(const Program& program, const Flags& flags, const JitOptions& options) {
+Program with_every_gradient(Program program, const Flags& flags, const JitOptions& options) {
   const TensorSpec& first = program.outputs().front();
   if (!flags.gradients.empty() || !is_floating(first.dtype)) return program;
   const auto unused = [](std::string name, const std::vector<TensorSpec>& taken) {
@@ -83,6 +83,9 @@ Program with_every_gradient(const Program& program, const Flags& flags, const Ji
     if (is_floating(spec.dtype))
       outputs.push_back({unused("grad_" + spec.name, outputs), spec.dtype, spec.shape});
   }
+  const nn::Parameters parameters = program.parameters();
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    outputs.push_back({unused(fmt::format("grad_parameter{}", i), outputs), f32, {}});
   inputs.push_back({unused("cotangent", inputs), first.dtype, first.shape});
   std::vector<std::string> names(outputs.size());
   std::ranges::transform(outputs, names.begin(), &TensorSpec::name);
@@ -91,10 +94,23 @@ Program with_every_gradient(const Program& program, const Flags& flags, const Ji
     values.pop_back();
     std::vector<Value> results = program(values);
     std::erase_if(values, [](const Value& value) { return !is_floating(value.dtype()); });
+    values.insert(values.end(), parameters.begin(), parameters.end());
     std::ranges::copy(gradients(results.front(), values, cotangent), std::back_inserter(results));
     return results;
   };
   return trace(both, inputs, names).with_options(options);
+}
+
+/// Every run draws the same random numbers, and sees none of the updates of another.
+std::vector<Tensor> run_from_the_start(Program program, const std::vector<Tensor>& inputs) {
+  const Members state = program.state();
+  std::vector<Tensor> before;
+  before.reserve(state.size());
+  for (const Member& member : state) before.push_back(member.variable.tensor().clone());
+  seed(0);
+  std::vector<Tensor> outputs = program.run(inputs);
+  for (std::size_t i = 0; i < state.size(); ++i) state[i].variable.reset(before[i]);
+  return outputs;
 }
 
 Json check(const Flags& flags) {
@@ -109,11 +125,8 @@ Json check(const Flags& flags) {
   // Positive inputs keep logarithms finite, and mixed signs reach the other branches.
   for (const double low : {0.1, -2.0}) {
     const std::vector<Tensor> inputs = complete_inputs(job, low);
-    // Both runs draw the same random numbers.
-    seed(0);
-    const std::vector<Tensor> actual = program.run(inputs);
-    seed(0);
-    const std::vector<Tensor> expected = reference.run(inputs);
+    const std::vector<Tensor> actual = run_from_the_start(program, inputs);
+    const std::vector<Tensor> expected = run_from_the_start(reference, inputs);
     for (std::size_t i = 0; i < actual.size(); ++i) {
       if (is_floating(actual[i].dtype())) {
         compare(actual[i].to_vector<double>(), expected[i].to_vector<double>(), tolerance,

@@ -103,6 +103,18 @@ class Function<Result(Args...)> {
 
 namespace detail {
 
+template <typename Result, typename... Args>
+auto with_result(std::function<Result(Args...)> f) {
+  if constexpr (std::is_void_v<Result>) {
+    return std::function([f = std::move(f)](Args... arguments) {
+      f(std::move(arguments)...);
+      return std::tuple{};
+    });
+  } else {
+    return f;
+  }
+}
+
 template <typename Signature>
 struct FunctionFor;
 
@@ -113,10 +125,13 @@ struct FunctionFor<Result(Args...)> {
 
 }  // namespace detail
 
-/// Compiles a function that takes and returns `Value`s, or tuples and vectors of them.
+/// Compiles a function that takes and returns `Value`s, or tuples and vectors of them. Returning
+/// nothing counts as returning an empty tuple.
 template <detail::HasFixedSignature F>
 auto jit(F f, const JitOptions& options = {}) {
-  return typename detail::FunctionFor<detail::SignatureOf<F>>::Type(std::move(f), options);
+  auto traced = detail::with_result(detail::to_function(std::move(f)));
+  return typename detail::FunctionFor<detail::SignatureOf<decltype(traced)>>::Type(
+      std::move(traced), options);
 }
 
 }  // namespace fusewright

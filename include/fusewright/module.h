@@ -38,12 +38,12 @@ struct Member {
   enum class Kind : std::uint8_t { module, parameter, buffer, setting };
 
   Member(std::string key, Module& part) : name(std::move(key)), kind(Kind::module), module(&part) {}
-  Member(std::string key, const nn::Parameter& part)
-      : name(std::move(key)), kind(Kind::parameter), variable(part) {}
-  Member(std::string key, const nn::Buffer& part)
-      : name(std::move(key)), kind(Kind::buffer), variable(part) {}
-  Member(std::string key, const Variable& part)
-      : name(std::move(key)), kind(Kind::setting), variable(part) {}
+  Member(std::string key, nn::Parameter part)
+      : name(std::move(key)), kind(Kind::parameter), variable(std::move(part)) {}
+  Member(std::string key, nn::Buffer part)
+      : name(std::move(key)), kind(Kind::buffer), variable(std::move(part)) {}
+  Member(std::string key, Variable part)
+      : name(std::move(key)), kind(Kind::setting), variable(std::move(part)) {}
 
   std::string name;
   Kind kind;
@@ -77,6 +77,8 @@ class Module {
   bool is_training() const;
 
  protected:
+  /// Called on every module before any changes its mode. It may throw to refuse.
+  virtual void check_mode(bool /*training*/) const {}
   /// Called on every module once `to(dtype)` has succeeded.
   virtual void converted_to(DType /*dtype*/) {}
 

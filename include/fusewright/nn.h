@@ -187,15 +187,15 @@ class MultiheadAttention : public Module {
 class Sequential : public Module {
  public:
   Sequential() = default;
-  template <typename First, typename Second, typename... Rest>
-  Sequential(First first, Second second, Rest... rest) {
-    append(std::move(first));
-    append(std::move(second));
-    (append(std::move(rest)), ...);
+  template <typename... Layers>
+    requires(sizeof...(Layers) != 1 || !(std::derived_from<Layers, Sequential> && ...))
+  explicit(sizeof...(Layers) == 1) Sequential(Layers... layers) {
+    (append(std::move(layers)), ...);
   }
 
   template <typename Layer>
   void append(Layer layer) {
+    ++*appended_;
     const auto held = std::make_shared<Layer>(std::move(layer));
     layers_.emplace_back([held](const Value& x) -> Value { return (*held)(x); });
     if constexpr (std::derived_from<Layer, Module>) modules_.emplace_back(layers_.size() - 1, held);
@@ -218,6 +218,8 @@ class Sequential : public Module {
  private:
   std::vector<std::function<Value(const Value&)>> layers_;
   std::vector<std::pair<std::size_t, std::shared_ptr<Module>>> modules_;
+  /// Traces watch it.
+  std::shared_ptr<std::size_t> appended_ = std::make_shared<std::size_t>(0);
 };
 
 }  // namespace fusewright::nn

@@ -63,6 +63,8 @@ Value zeros_like(const Value& x);
 Value ones_like(const Value& x);
 Value cast(const Value& x, DType dtype);
 Value copy(const Value& x);
+/// f64 stays f64. Unlike a cast, this keeps its meaning when a program changes its dtype.
+Value at_least_f32(const Value& x);
 
 // Arithmetic.
 Value add(const Value& a, const Value& b);

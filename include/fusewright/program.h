@@ -55,6 +55,7 @@ class Program : public Module {
   void save(const std::filesystem::path& path) const;
 
  protected:
+  void check_mode(bool training) const override;
   void converted_to(DType dtype) override;
 
  private:

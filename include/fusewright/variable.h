@@ -40,6 +40,7 @@ class Variable {
 
 /// Inside a trace: each call writes `value` into the target's memory, after every read of the old
 /// contents. The value is broadcast to the target's shape, and converted within its kind of dtype.
+/// No gradient flows through it.
 void assign(const Variable& target, const Value& value);
 void assign(const Tensor& target, const Value& value);
 

@@ -27,11 +27,22 @@ std::span<const Value> differentiated_operands(const Node& node) {
   return has_rule(node) ? all_operands(node).subspan(1) : computed_from(node);
 }
 
+/// A variable's gradient covers every value that it has had in the trace.
+std::vector<Value> versions_of(const Value& input) {
+  std::vector<Value> versions{input};
+  for (const Node* node = &Node::of(input); node->op == Op::call && node->call().replaced.defined();
+       node = &Node::of(versions.back()))
+    versions.push_back(node->call().replaced);
+  return versions;
+}
+
 class Backpropagation {
  public:
   Backpropagation(const std::vector<Value>& outputs, const std::vector<Value>& inputs)
       : order_(topological_order(outputs, differentiated_operands)) {
-    for (const Value& input : inputs) wanted_.insert(&Node::of(input));
+    for (const Value& input : inputs) {
+      for (const Value& version : versions_of(input)) wanted_.insert(&Node::of(version));
+    }
     active_ = wanted_;
     for (const Value& value : order_) {
       const Node& node = Node::of(value);
@@ -67,8 +78,12 @@ class Backpropagation {
   }
 
   Value gradient(const Value& input) const {
-    const auto found = cotangents_.find(&Node::of(input));
-    return found == cotangents_.end() ? zeros_like(input) : settle(found->second);
+    Cotangent total;
+    for (const Value& version : versions_of(input)) {
+      if (const auto found = cotangents_.find(&Node::of(version)); found != cotangents_.end())
+        total = accumulate(total, found->second);
+    }
+    return total.value.defined() ? settle(total) : zeros_like(input);
   }
 
  private:

@@ -1,5 +1,7 @@
 // The named operations that are one convolution primitive, with any bias.
 
+#include <algorithm>
+
 #include "graph/fail.h"
 #include "graph/products.h"
 #include "graph/promotion.h"
@@ -46,10 +48,14 @@ class Convolver {
     Shape image{x[0], weight[1] * settings_.groups};
     for (int axis = 0; axis < rank_; ++axis) {
       const Window window = window_of(settings_, weight, axis);
-      if (extra[axis] >= window.step)
-        fail("{}: the output padding {} must be below the stride {}", name_, extra[axis],
-             window.step);
-      image.push_back((x[2 + axis] - 1) * window.step + reach_of(window) + extra[axis] -
+      if (extra[axis] >= std::max(window.step, window.dilation))
+        fail("{}: the output padding {} must be below the stride {} or the dilation {}", name_,
+             extra[axis], window.step, window.dilation);
+      // It first gives back what the padding would crop. No window reaches the rest.
+      const std::int64_t uncropped = std::min(extra[axis], settings_.padding_after(axis));
+      settings_.padding[2 * static_cast<std::size_t>(axis) + 1] -= uncropped;
+      zeros_.push_back(extra[axis] - uncropped);
+      image.push_back((x[2 + axis] - 1) * window.step + reach_of(window) -
                       settings_.total_padding(axis));
     }
     attributes_["output_padding"] = list_attribute(extra);
@@ -95,6 +101,9 @@ class Convolver {
       fail("{}: {} and {} do not fit a result of shape {}", name_, type_of(arguments_[0]),
            type_of(arguments_[1]), shape_string(shape));
     Value result = convolve(wanted, {given[0], given[1], given[2]}, settings_);
+    for (int axis = 0; axis < std::ssize(zeros_); ++axis) {
+      if (zeros_[axis] > 0) result = unslice(result, 2 + axis, shape[2 + axis] + zeros_[axis], 0);
+    }
     if (bias.defined()) {
       if (bias.shape() != Shape{shape[1]})
         fail("{}: the bias must have shape [{}], but is {}", name_, shape[1].str(), type_of(bias));
@@ -110,6 +119,8 @@ class Convolver {
   DType dtype_;
   Convolution settings_;
   Attributes attributes_;
+  /// To follow the result along each spatial axis.
+  std::vector<std::int64_t> zeros_;
 };
 
 }  // namespace

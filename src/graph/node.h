@@ -82,6 +82,8 @@ struct Call {
   std::vector<std::string_view> keywords = {};
   /// Bit i is set if optional argument i was left out. `mark` fills this in.
   unsigned absent = 0;
+  /// For a value that was assigned to a variable, the one that it replaced.
+  Value replaced = {};
 };
 
 inline constexpr std::string_view user_rule_name = "custom_vjp";

@@ -39,6 +39,7 @@ std::string_view operation_for(std::string_view symbol) {
       std::to_array<std::pair<std::string_view, std::string_view>>({{"//", "floor_divide"},
                                                                     {"%", "remainder"},
                                                                     {"**", "pow"},
+                                                                    {"@", "matmul"},
                                                                     {"and", "logical_and"},
                                                                     {"or", "logical_or"}});
   for (const auto& [other, operation] : others) {

@@ -24,8 +24,17 @@ std::ifstream open_for_reading(const std::filesystem::path& path) {
 void write_atomically(const std::filesystem::path& path,
                       const std::vector<std::string_view>& parts) {
   static std::atomic<unsigned> count{0};
-  const std::filesystem::path draft = fmt::format("{}.{}-{}.tmp", path.string(), getpid(), count++);
+  // A link goes on leading to the file, and the file keeps its permissions.
+  std::error_code is_new;
+  std::filesystem::path target = std::filesystem::canonical(path, is_new);
+  if (is_new) target = path;
+  const std::filesystem::path draft =
+      fmt::format("{}.{}-{}.tmp", target.string(), getpid(), count++);
   std::FILE* file = std::fopen(draft.c_str(), "wbe");
+  std::error_code ignored;
+  if (!is_new)
+    std::filesystem::permissions(draft, std::filesystem::status(target, ignored).permissions(),
+                                 ignored);
   const auto write = [&](std::string_view part) {
     return part.empty() || std::fwrite(part.data(), part.size(), 1, file) == 1;
   };
@@ -35,9 +44,8 @@ void write_atomically(const std::filesystem::path& path,
   std::error_code error(is_written ? 0 : errno, std::generic_category());
   if (file != nullptr && std::fclose(file) != 0 && is_written)
     error.assign(errno, std::generic_category());
-  if (is_written && !error) std::filesystem::rename(draft, path, error);
+  if (is_written && !error) std::filesystem::rename(draft, target, error);
   if (is_written && !error) return;
-  std::error_code ignored;
   std::filesystem::remove(draft, ignored);
   fail("{}: cannot write: {}", path.string(), error.message());
 }

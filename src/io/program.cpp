@@ -99,9 +99,10 @@ DType TypedGraph::precision() const {
 }
 
 Program ProgramData::make(Recording recording, std::vector<StateDeclaration> state,
-                          const JitOptions& options) {
+                          const JitOptions& options, std::shared_ptr<DType> precision) {
   const std::shared_ptr<ProgramData> data(
       new ProgramData{TypedGraph::of(std::move(recording)), std::move(state), options});
+  if (precision) data->precision = std::move(precision);
   data->function =
       jit([self = data.get()](const std::vector<Value>& inputs) { return call_on(*self, inputs); },
           options);
@@ -143,6 +144,19 @@ Members ProgramData::members() const {
 
 Members Program::members() { return data_->members(); }
 
+void Program::check_mode(bool training) const {
+  if (training) return;
+  const Recording& recording = data_->original.recording;
+  const auto drops = [](const Value& value) {
+    return Node::of(value).op == Op::call && Node::of(value).call().name == "dropout";
+  };
+  if (!recording.updated.empty() ||
+      std::ranges::any_of(topological_order(recording.trace.outputs, all_operands), drops))
+    fail(
+        "eval: this program has dropout or updates, and keeps the mode that it was traced in; call "
+        "eval() on the module before trace");
+}
+
 void Program::converted_to(DType dtype) { *data_->precision = dtype; }
 
 const std::vector<TensorSpec>& Program::inputs() const { return data_->current().inputs; }
@@ -173,7 +187,7 @@ std::vector<Value> Program::operator()(const std::vector<Value>& inputs) const {
 }
 
 Program Program::with_options(const JitOptions& options) const {
-  return ProgramData::make(data_->current().recording, data_->state, options);
+  return ProgramData::make(data_->original.recording, data_->state, options, data_->precision);
 }
 
 Program Program::with_sizes(const SizeBindings& sizes) const {
@@ -209,7 +223,7 @@ Program Program::with_gradients(const std::vector<std::string>& input_names) con
                               : position_of(graph.inputs, name)]);
     if (!is_floating(input.dtype()))
       fail("the input '{}' is {}, which has no gradient", name, type_of(input));
-    trace.output_names.push_back("grad_" + Node::of(input).name());
+    trace.output_names.push_back(identifier_for("grad_" + name));
   }
   std::ranges::copy(gradients(trace.outputs.front(), wanted), std::back_inserter(trace.outputs));
   return ProgramData::make(graph.recording.with_results(std::move(trace)), data_->state,

@@ -45,7 +45,7 @@ struct ProgramData {
   mutable std::map<std::vector<DType>, TypedGraph> retyped = {};
 
   static Program make(Recording recording, std::vector<StateDeclaration> state,
-                      const JitOptions& options = {});
+                      const JitOptions& options = {}, std::shared_ptr<DType> precision = nullptr);
   static const ProgramData& of(const Program& program) { return *program.data_; }
 
   /// For the dtypes that the state has now.
@@ -55,6 +55,9 @@ struct ProgramData {
   }
   Members members() const;
 };
+
+/// A name that a graph file can hold, for a key such as "0.weight".
+std::string identifier_for(std::string key);
 
 /// Parameters and buffers that `retyping` lacks get variables that have no values.
 Program read_graph(std::string_view text, const std::string& source_name, const Retyping& retyping);

@@ -12,12 +12,6 @@
 namespace fusewright::detail {
 namespace {
 
-std::string identifier_for(std::string key) {
-  std::ranges::replace_if(
-      key, [](char letter) { return !is_identifier(std::string("a") + letter); }, '_');
-  return is_identifier(key) && !is_reserved_word(key) ? key : "layer_" + key;
-}
-
 /// Names the captured variables as `module` does, or else by their positions.
 std::vector<StateDeclaration> declare_state(Recording& recording, Module* module) {
   std::map<const Cell*, StateDeclaration> listed;
@@ -50,6 +44,12 @@ std::vector<StateDeclaration> declare_state(Recording& recording, Module* module
 }
 
 }  // namespace
+
+std::string identifier_for(std::string key) {
+  std::ranges::replace_if(
+      key, [](char letter) { return !is_identifier(std::string("a") + letter); }, '_');
+  return is_identifier(key) && !is_reserved_word(key) ? key : "layer_" + key;
+}
 
 Program trace(const std::function<std::vector<Value>(std::vector<Value>)>& f,
               const std::vector<TensorSpec>& inputs, const std::vector<std::string>& output_names,

@@ -22,7 +22,7 @@ constexpr auto levels =
                                                     {"^"},
                                                     {"&"},
                                                     {"+", "-"},
-                                                    {"*", "/", "//", "%"}});
+                                                    {"*", "/", "//", "%", "@"}});
 
 Expression with_child(Form form, const Token& token, Expression child) {
   Expression result{form, token.text, token.position};

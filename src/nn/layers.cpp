@@ -7,10 +7,11 @@
 #include "graph/evaluate.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
+#include "graph/size_watch.h"
 #include "graph/windows.h"
-#include "ops/composite.h"
 #include "runtime/random_state.h"
 #include "runtime/tensor_data.h"
+#include "runtime/tracing.h"
 
 namespace fusewright::nn {
 
@@ -114,16 +115,18 @@ Value BatchNorm::operator()(const Value& x) const {
   std::vector<int> axes = sequence(x.ndim());
   std::erase(axes, 1);
   const Dim count = reduced_count(x, axes);
-  if (count == 0 || count == 1)
-    fail(
+  SizeWatch::require({count - 2}, [&] {
+    return fmt::format(
         "BatchNorm: training needs more than one value in each channel, but the input is {}; call "
         "eval() first",
         type_of(x));
+  });
   const auto blend = [&](const Buffer& running, const Value& latest) {
-    assign(running, (1 - momentum_) * widened(running) + momentum_ * latest);
+    assign(running, (1 - momentum_) * at_least_f32(running) + momentum_ * latest);
   };
-  blend(running_mean, mean(widened(x), axes));
-  blend(running_var, var(widened(x), axes, false, 1));
+  blend(running_mean, mean(at_least_f32(x), axes));
+  // A saved program lacks the check above, and one value must still not store a NaN.
+  blend(running_var, var(at_least_f32(x), axes) * (Value(count) / maximum(Value(count) - 1, 1)));
   assign(num_batches_tracked, num_batches_tracked + 1);
   return batch_norm(x, weight, bias, eps_);
 }
@@ -201,6 +204,7 @@ Members Sequential::members() {
 }
 
 Value Sequential::operator()(const Value& x) const {
+  depend_on([appended = appended_, now = *appended_] { return *appended == now; });
   Value result = x;
   for (const auto& layer : layers_) result = layer(result);
   return result;

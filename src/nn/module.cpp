@@ -90,6 +90,10 @@ void Module::to(DType dtype) {
 
 void Module::train(bool training) {
   const Members parts = all_members(members());
+  check_mode(training);
+  for (const Member& part : parts) {
+    if (part.module != nullptr) part.module->check_mode(training);
+  }
   *training_ = training;
   for (const Member& part : parts) {
     if (part.module != nullptr) *part.module->training_ = training;

@@ -7,6 +7,7 @@
 #include "ops/composite.h"
 #include "runtime/cell.h"
 #include "runtime/tensor_data.h"
+#include "runtime/tracing.h"
 
 namespace fusewright::nn {
 
@@ -67,7 +68,10 @@ Members Optimizer::members() {
   return list;
 }
 
-double Optimizer::lr() const { return lr_.tensor().item<double>(); }
+double Optimizer::lr() const {
+  if (is_tracing()) fail("lr: inside a trace this would be a constant that set_lr cannot change");
+  return lr_.tensor().item<double>();
+}
 
 void Optimizer::set_lr(double lr) {
   lr_.tensor().copy_from(Tensor::full({}, checked("lr", lr), f64));

@@ -25,3 +25,7 @@ Value unary(Call call, const Value& x, const Formula& formula, const Formula& sl
 }
 
 }  // namespace fusewright::detail
+
+fusewright::Value fusewright::at_least_f32(const Value& x) {
+  return detail::mark({"at_least_f32"}, {x}, detail::widened(x));
+}

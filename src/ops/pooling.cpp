@@ -1,6 +1,7 @@
 #include <fusewright/autodiff.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "graph/axes.h"
 #include "graph/evaluate.h"
@@ -97,13 +98,19 @@ Value max_pool(std::string_view name, int rank, const Value& x, const PerAxis& s
     return pool.windows_of(v, lowest, lowest);
   };
   // All of the cotangent goes to the first of equal elements, where `max` would share it.
-  pool.call.rule = [windows_of, within = pool.within](const std::vector<Value>& inputs,
-                                                      const Value& /*output*/, const Value& g) {
+  pool.call.rule = [windows_of, pool](const std::vector<Value>& inputs, const Value& /*output*/,
+                                      const Value& g) {
+    const std::vector<int>& within = pool.within;
     const Value windows = windows_of(inputs.front());
     Shape one_window(windows.ndim(), 1);
     for (const int axis : within) one_window[axis] = windows.shape()[axis];
     const Value places = reshape(iota({element_count(one_window)}, 0, i32), one_window);
-    const Value is_first = places == cast(argmax(windows, within, keepdims), i32);
+    Value is_largest = (windows == max(windows, within, keepdims)) | isnan(windows);
+    if (pool.has_border())
+      is_largest = is_largest & pool.windows_of(full(inputs.front().shape(), true), false, false);
+    const Value is_first =
+        places ==
+        min(where(is_largest, places, std::numeric_limits<std::int32_t>::max()), within, keepdims);
     return gradients(windows, inputs, where(is_first, expand_dims(g, within), 0));
   };
   return mark(pool.call, {x}, max(windows_of(x), pool.within));

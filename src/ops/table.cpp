@@ -25,7 +25,7 @@ constexpr auto unary_operations = std::to_array<std::pair<const char*, Unary>>({
     {"arcsinh", arcsinh}, {"arccosh", arccosh}, {"arctanh", arctanh}, {"erf", erf}, {"erfc", erfc},
     {"relu", relu}, {"relu6", relu6}, {"sigmoid", sigmoid}, {"logsigmoid", logsigmoid},
     {"silu", silu}, {"mish", mish}, {"selu", selu}, {"softplus", softplus}, {"softsign", softsign},
-    {"hardsigmoid", hardsigmoid}, {"hardswish", hardswish},
+    {"at_least_f32", at_least_f32}, {"hardsigmoid", hardsigmoid}, {"hardswish", hardswish},
 });
 
 constexpr auto binary_operations = std::to_array<std::pair<const char*, Binary>>({

@@ -111,6 +111,10 @@ void Invocation::check_outputs(std::span<const Tensor> outputs) const {
       fail("into: output {} is on {} but the function runs on {}; move it with to()", i + 1,
            output.device().str(), function_->device().str());
     if (!output.is_writable()) fail("into: output {} was borrowed through a const pointer", i + 1);
+    for (const int position : function_->recording().updated) {
+      if (share_memory(output, function_->recording().captured[position].tensor()))
+        fail("into: output {} overlaps a tensor that the function assigns", i + 1);
+    }
     if (may_overlap_itself(output))
       fail("into: the elements of output {} overlap each other", i + 1);
     for (std::size_t other = 0; other < i; ++other) {

@@ -29,9 +29,9 @@ class NanTracker {
     std::optional<Place> place = first_nan(graph_.outputs()[output]);
     if (!place)
       return fmt::format(
-          "the output '{}' has a NaN that rounding made, since the reference interpreter finds "
-          "none",
-          graph_.output_names()[output]);
+          "output {} has a NaN where the reference interpreter has none: a sum overflowed, or a "
+          "convolution's padding met an infinity",
+          output + 1);
     for (std::optional<Place> source; enter(place->node), source = source_of(*place);)
       place = source;
     const Node& node = graph_[place->node];

@@ -1,5 +1,6 @@
 #include "runtime/tracing.h"
 
+#include <fusewright/autodiff.h>
 #include <fusewright/ops.h>
 
 #include <algorithm>
@@ -52,7 +53,10 @@ class CaptureScope {
       fail("assign: cannot write {} into {}", type_of(value), type_of(old));
     const bool fits =
         value.dtype() == old.dtype() && value.shape() == old.shape() && !Node::of(value).weak;
-    latest_[position] = fits ? value : broadcast_to(cast(value, old.dtype()), old.shape());
+    const Value stored = fits ? value : broadcast_to(cast(value, old.dtype()), old.shape());
+    Call cut = Node::of(stop_gradient(stored)).call();
+    cut.replaced = old;
+    latest_[position] = mark(std::move(cut), {stored}, stored);
     if (std::ranges::find(recording.updated, position) == recording.updated.end())
       recording.updated.push_back(position);
   }

@@ -121,6 +121,17 @@ TEST(Safetensors, AFullDiskOrAKillLeavesTheOldFileWhole) {
   }
 }
 
+TEST(Safetensors, SavingKeepsPermissionsAndLinks) {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  fs::permissions(folder.write("real", ""), fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink(folder / "real", folder / "link");
+  save_safetensors(folder / "link", {{"x", tensor({1})}});
+  EXPECT_THAT(load_safetensors(folder / "real"), SizeIs(1));
+  EXPECT_EQ(fs::status(folder / "real").permissions(),
+            fs::perms::owner_read | fs::perms::owner_write);
+}
+
 TEST(SavedPrograms, PrintTheirStateAndReadBackExactly) {
   const ScratchFolder folder;
   nn::Sequential net{nn::Linear(3, 2), nn::BatchNorm(2)};

@@ -20,7 +20,7 @@ struct Training {
   Net net;
   nn::Adam adam{net.parameters(), {.lr = 0.02}};
   Function<Tensor(Tensor)> step = jit([this](Value x) {
-    const Value loss = mse_loss(net(x), x);
+    Value loss = mse_loss(net(x), x);
     adam.update(gradients(loss, net.parameters()));
     return loss;
   });
@@ -52,6 +52,26 @@ TEST(Module, MistakesInItsMembersAreErrors) {
               HasSubstr("that its members() does not list"));
   EXPECT_THAT(error_of([] { Repetitive().parameters(); }), HasSubstr("two members are named 'a'"));
   EXPECT_THAT(error_of([] { Net().to(i32); }), HasSubstr("floating-point dtype, not i32"));
+}
+
+TEST(Module, AppendingALayerIsSeen) {
+  nn::Sequential net{nn::Linear(2, 3)};
+  const auto forward = jit([&](Value x) { return net(x); });
+  forward(tensor({1, 2}));
+  net.append(nn::Linear(3, 4));
+  EXPECT_THAT(forward(tensor({1, 2})).shape(), ElementsAre(4));
+}
+
+TEST(Module, AProgramTracedInTrainingRefusesEvalAndUpdatesInFullPrecision) {
+  nn::BatchNorm norm(1);
+  Program program = trace(norm, {{"x", f32, {"N", 1}}});
+  EXPECT_THAT(error_of([&] { program.eval(); }),
+              HasSubstr("call eval() on the module before trace"));
+  EXPECT_THAT(error_of([&] { program.run({filled({1, 1}, 1)}); }),
+              HasSubstr("more than one value"));
+  program.to(f16);
+  program.run({tensor({-300, 300}, {2, 1}, f16)});
+  EXPECT_THAT(norm.running_var.tensor(), has_values({18000}));
 }
 
 ON_EVERY_DEVICE(Modules);
@@ -149,7 +169,7 @@ TEST_P(Modules, ALoadedProgramTrainsAndUpdatesItsRunningStatistics) {
                                              "body.0.running_var", "body.0.num_batches_tracked"));
   const nn::SGD sgd(program.parameters(), {.lr = 0.1, .momentum = 0.5});
   const auto step = jit([&](Value x) {
-    const Value loss = mse_loss(program({x})[0], x);
+    Value loss = mse_loss(program({x})[0], x);
     sgd.update(gradients(loss, program.parameters()));
     return loss;
   });

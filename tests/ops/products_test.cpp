@@ -20,7 +20,7 @@ TEST_P(Products, HaveTheirValues) {
   const NamedTensors inputs{{"x", tensor({1, 2, 3, 4, 5, 6}, {2, 3})}};
   const std::vector<std::pair<std::string, std::vector<double>>> cases{
       {"matmul(x, transpose(x))", {14, 32, 32, 77}},
-      {"matmul(x[0], x[1])", {32}},
+      {"x[0] @ x[1]", {32}},
       {"matmul(x[:, :0], x[:0])", {0, 0, 0, 0, 0, 0}},
       {"linear(x[0], x, x[:, 0])", {15, 36}},
       {"conv1d(x[None], x[None, :, :2], padding=[0, 1])", {46, 58, 27}},
@@ -71,6 +71,8 @@ TEST_P(Products, MaxPoolingGivesATieToItsFirstElement) {
   const NamedTensors inputs{{"x", tensor({1, 5, 5, 5, 0, 5}, {1, 2, 3})}};
   EXPECT_THAT(evaluate("grad(max_pool2d(x, 2), x)", inputs), has_values({0, 1, 0, 0, 0, 0}));
   EXPECT_THAT(evaluate("grad(max_pool2d(x, 2, 1), x)", inputs), has_values({0, 2, 0, 0, 0, 0}));
+  EXPECT_THAT(evaluate("grad(max_pool1d(x, 2, 1, 1), x)", {{"x", filled({1, 3}, -inf)}}),
+              has_values({2, 1, 1}));
 }
 
 TEST_P(Products, ServeANamedBatchOfAnySize) {

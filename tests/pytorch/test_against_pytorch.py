@@ -54,7 +54,7 @@ def test_lenet_with_pow(tmp_path, device, batch):
     )
     output = x.pow(1.1).log_softmax(-1)
     output.backward(ours["cotangent"])
-    assert len(names) == 9
+    assert set(ours) - set(names) - {f"grad.{name}" for name in names} == {"output", "cotangent"}
     assert_near(ours["output"], output, 1e-4)
     for name in names:
         assert_near(ours[f"grad.{name}"], leaf[name].grad, 1e-4, name)
@@ -70,6 +70,7 @@ OPERATIONS = [
     ("conv2d(x, w, None, 1, 1, 1, 16)", [2, 16, 7, 7], [16, 1, 3, 3]),
     ("conv3d(x, w, None, 2, 1)", [2, 3, 5, 6, 7], [4, 3, 2, 3, 3]),
     ("conv_transpose1d(x, w, w[0, :, 0], 3, 1, 2)", [2, 4, 6], [4, 5, 4]),
+    ("conv_transpose1d(x, w, None, 1, 1, 2, 1, 3)", [2, 4, 6], [4, 5, 2]),
     ("conv_transpose2d(x, w, None, 2, 1, 1, 2, 2)", [2, 4, 5, 6], [4, 3, 3, 2]),
     ("conv_transpose3d(x, w, None, 2)", [1, 2, 3, 3, 4], [2, 3, 2, 2, 3]),
     ("max_pool1d(x * w, 20, 3)", [2, 3, 41], []),

@@ -58,7 +58,7 @@ int main(int argc, char** argv) try {
   load_state(folder / "before.safetensors", net);
   const fw::Tensor tokens = fw::load_safetensors(folder / "data.safetensors").at("tokens");
   const auto step = fw::jit([&](fw::Value x) {
-    const fw::Value loss = mean(square(net(x) - 1));
+    fw::Value loss = mean(square(net(x) - 1));
     optimiser->update(gradients(loss, net.parameters()));
     return loss;
   });

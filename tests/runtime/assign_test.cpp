@@ -33,10 +33,7 @@ TEST_P(Assign, IsRightForLongArraysAndProducts) {
            [](Value m) { return cumsum(m, 1, true); },
            [](Value m) { return concat({slice(m, 0, 1, {}), slice(m, 0, 0, 1)}); }}) {
     const Variable state(start.clone());
-    jit([&] {
-      assign(state, next(state));
-      return std::tuple{};
-    })();
+    jit([&] { assign(state, next(state)); })();
     EXPECT_THAT(state.tensor(), is_near(fusewright::jit(next, {.reference = true})(start), 0));
   }
 }
@@ -51,6 +48,18 @@ TEST_P(Assign, ReadsAnArgumentThatSharesItsMemoryAsItWas) {
   EXPECT_THAT(state.tensor(), has_values({4, 4, 4}));
 }
 
+TEST_P(Assign, LeavesEachVariableItsOwnGradient) {
+  const Variable a(tensor({2}));
+  const Variable b(tensor({5}));
+  const std::vector<Tensor> found = jit([&] {
+    const Value before = a * a;
+    assign(a, a + 1);
+    assign(b, a);
+    return gradients(before + a + 10 * b, {a, b});
+  })();
+  EXPECT_THAT(found, ElementsAre(has_values({5}), has_values({10})));
+}
+
 TEST_P(Assign, HappensOnceInAVjp) {
   const Variable calls(filled({}, 0, i64));
   const auto f = jit([&](Value x) {
@@ -63,22 +72,14 @@ TEST_P(Assign, HappensOnceInAVjp) {
 
 TEST(AssignInPlace, NeedsNoTemporaryForAnElementwiseUpdate) {
   const Variable weight(filled({4096}, 1));
-  const auto step = jit([&](Value gradient) {
-    assign(weight, weight - gradient);
-    return std::tuple{};
-  });
+  const auto step = jit([&](Value gradient) { assign(weight, weight - gradient); });
   EXPECT_EQ(step.explain(filled({4096}, 1)).temporary_bytes, 0);
 }
 
 TEST(AssignErrors, NameTheCause) {
   const Tensor counts = tensor({1, 2}, i32);
   const auto error = [](const std::function<void()>& body) {
-    return error_of([&] {
-      jit([&] {
-        body();
-        return std::tuple{};
-      })();
-    });
+    return error_of([&] { jit([&] { body(); })(); });
   };
   EXPECT_THAT(error_of([&] { assign(counts, 1); }), HasSubstr("jit"));
   EXPECT_THAT(error([&] { assign(counts, 0.5); }), HasSubstr("cast it first"));
@@ -89,6 +90,13 @@ TEST(AssignErrors, NameTheCause) {
                 for (const Variable& twin : {Variable(counts), Variable(counts)}) assign(twin, 0);
               }),
               HasSubstr("two targets share memory"));
+  EXPECT_THAT(error_of([&] {
+                jit([&](Value x) {
+                  assign(counts, x);
+                  return x;
+                }).into({counts}, tensor({3, 4}, i32));
+              }),
+              HasSubstr("overlaps a tensor that the function assigns"));
   EXPECT_THAT(counts, has_values({1, 2}));
 }
 
@@ -109,12 +117,7 @@ TEST_P(NanSwitch, NamesTheOperationThatMadeTheNanAndUpdatesNothing) {
   EXPECT_EQ(error("y = where(x > 0, sqrt(x), 0)", {-1, 1}), "nothing was thrown");
 
   const Variable state(tensor({4}));
-  const auto step = fusewright::jit(
-      [&] {
-        assign(state, sqrt(state) - 3);
-        return std::tuple{};
-      },
-      {.stop_at_nan = true});
+  const auto step = fusewright::jit([&] { assign(state, sqrt(state) - 3); }, {.stop_at_nan = true});
   step();
   EXPECT_THAT(error_of(step), HasSubstr("sqrt made a NaN"));
   EXPECT_THAT(state.tensor(), has_values({-1}));
