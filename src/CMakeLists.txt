@@ -14,7 +14,8 @@ endif()
 
 add_library(fusewright SHARED ${sources})
 add_library(fusewright::fusewright ALIAS fusewright)
-set_target_properties(fusewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# Raise this whenever the layout of a public type changes.
+set_target_properties(fusewright PROPERTIES SOVERSION 1)
 target_compile_features(fusewright PUBLIC cxx_std_20)
 target_include_directories(fusewright
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
