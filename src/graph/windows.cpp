@@ -35,7 +35,7 @@ std::vector<std::int64_t> detail::per_axis(std::string_view operation, std::stri
 
 std::vector<std::int64_t> detail::padding_per_axis(std::string_view operation, const PerAxis& given,
                                                    int count) {
-  if (std::ssize(given.values) == 2 * count)
+  if (std::ssize(given.values) == std::int64_t{2} * count)
     return per_axis(operation, "padding", given, 2 * count, 0);
   std::vector<std::int64_t> widths;
   for (const std::int64_t width : per_axis(operation, "padding", given, count, 0))

@@ -196,8 +196,8 @@ class ConvolutionCall final : public LoadedKernel {
       return make(first..., dnnl::algorithm::convolution_direct, arrays_[image_role].plain, weight,
                   arrays_[result_role].plain, settings.stride, gaps, before, after);
     };
-    const auto forward = with_arrays(describer<dnnl::convolution_forward>(attributes),
-                                     dnnl::prop_kind::forward_training);
+    auto forward = with_arrays(describer<dnnl::convolution_forward>(attributes),
+                               dnnl::prop_kind::forward_training);
     if (found_ == image_role)
       return with_arrays(describer<dnnl::convolution_backward_data>(attributes, forward));
     if (found_ == weight_role)

@@ -9,7 +9,7 @@ TEST_P(Assign, WritesInPlaceAfterEveryReadOfTheOldValue) {
   const Variable a(tensor({1, 2, 3}));
   const Variable b(tensor({10, 20, 30}));
   const Tensor plain = tensor({1, 2, 3});
-  const Tensor before = a.tensor();
+  const Tensor before = view(a.tensor(), 0, {3}, {1});
   const auto step = jit([&] {
     const Value old = a;
     assign(a, b);
