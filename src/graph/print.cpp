@@ -171,9 +171,29 @@ class Printer {
                                                      : all_operands(node).subspan(1);
   }
 
+  /// The reader takes arithmetic on sizes and integers as one size, so it is written that way too.
+  std::optional<Dim> as_size(const Node& node) const {
+    if (node.op == Op::size) return node.size();
+    if (!node.weak || node.dtype != i64) return std::nullopt;
+    if (node.op == Op::constant) return node.constant().bits;
+    if (node.op != Op::call || node.operands.size() != 3) return std::nullopt;
+    const auto a = sizes_.find(&Node::of(node.operands[1]));
+    const auto b = sizes_.find(&Node::of(node.operands[2]));
+    if (a == sizes_.end() || b == sizes_.end() ||
+        (a->second.is_constant() && b->second.is_constant()))
+      return std::nullopt;
+    const std::string_view name = node.call().name;
+    if (name == "add") return a->second + b->second;
+    if (name == "subtract") return a->second - b->second;
+    return name == "multiply" ? std::optional(a->second * b->second) : std::nullopt;
+  }
+
   std::string spell(const Node& node) {
-    if (node.op == Op::size)
-      return is_identifier(node.size().str()) ? node.size().str() : "(" + node.size().str() + ")";
+    if (const std::optional<Dim> size = as_size(node)) {
+      sizes_[&node] = *size;
+      return size->is_constant() || is_identifier(size->str()) ? size->str()
+                                                               : "(" + size->str() + ")";
+    }
     if (node.op == Op::constant) {
       const std::string number = number_string(node.constant(), node.dtype);
       return node.weak ? number
@@ -204,6 +224,7 @@ class Printer {
   std::unordered_set<const Node*> number_arguments_;
   std::unordered_map<const Node*, std::string> wanted_;
   std::unordered_map<const Node*, std::string> spellings_;
+  std::unordered_map<const Node*, Dim> sizes_;
   UniqueNames names_;
   std::string text_;
 };

@@ -19,7 +19,7 @@ Device common_device(const Pattern& pattern, const std::vector<Variable>& captur
     const Tensor& tensor = variable.tensor();
     if (tensor.device() == device) continue;
     const auto first = std::ranges::find(pattern.leaves, false, &Pattern::Leaf::is_number);
-    fail("a captured tensor or parameter is on {} but {} is on {}; move one of them with to()",
+    fail("a captured tensor is on {} but {} is on {}; move one of them with to()",
          tensor.device().str(),
          first != pattern.leaves.end()
              ? fmt::format("argument {}", first - pattern.leaves.begin() + 1)
