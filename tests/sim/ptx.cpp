@@ -215,6 +215,7 @@ class Parser {
     result.parameters = list(declaration);
     if (accept(".maxntid")) result.max_threads = static_cast<int>(number());
     while (accept(",")) result.max_threads *= static_cast<int>(number());
+    if (accept(".minnctapersm")) number();
     if (!accept(";")) {
       result.start = static_cast<int>(module_.code.size());
       statement();

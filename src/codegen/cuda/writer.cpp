@@ -142,8 +142,11 @@ void Writer::open_function(const std::string& name) {
           : fmt::format("ceil({} / {}.0)", row_count(), rows_per_block);
   line("// Compile with --fmad=false. Launch {} blocks of {} threads.", blocks,
        schedule.block_threads);
-  open(fmt::format("extern \"C\" __global__ void __launch_bounds__({})\n{}({})",
-                   schedule.block_threads, name, parameters(name.size() + 1)));
+  // Otherwise ptxas may spill the accumulators, to fit more blocks on a multiprocessor.
+  const bool accumulates_rows = schedule.steps > 0 && !phase_.serial.empty();
+  open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{})\n{}({})",
+                   schedule.block_threads, accumulates_rows ? ", 1" : "", name,
+                   parameters(name.size() + 1)));
 }
 
 }  // namespace fusewright::detail::cuda
