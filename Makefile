@@ -14,7 +14,7 @@ build:
 	cmake --build --preset default -j $(JOBS)
 
 build-all:
-	@scripts/setup.sh build test
+	@scripts/setup.sh build test python
 	cmake --preset full --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build --preset full -j $(JOBS)
 
@@ -26,6 +26,7 @@ test: build-all
 	ctest --preset quick -j $(JOBS)
 
 test-long: build-all
+	@scripts/setup.sh pytorch models
 	ctest --preset long
 
 bench: build-all

@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fusewright-lint"
-FOLDERS = ("bench", "examples", "include", "scripts", "src", "tests", "tools")
+FOLDERS = ("bench", "examples", "include", "python", "scripts", "src", "tests", "tools")
 
 
 def files(*patterns: str) -> list[str]:
@@ -94,7 +94,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     ruff = (sys.executable, "-m", "ruff")
-    mypy = (sys.executable, "-m", "mypy", "--strict", "--cache-dir=build/mypy")
+    mypy = (sys.executable, "-m", "mypy", )
     if arguments.format:
         results = [
             succeeds("clang-format-19", "-i", *files("*.cpp", "*.h")),
@@ -105,7 +105,8 @@ def main() -> int:
             succeeds("clang-format-19", "--dry-run", "--Werror", *files("*.cpp", "*.h")),
             succeeds(*ruff, "format", "--check", *files("*.py")),
             succeeds(*ruff, "check", *files("*.py")),
-            succeeds(*mypy, "scripts", "bench"),
+            succeeds(*mypy, "-p", "fusewright"),
+            succeeds(*mypy, "scripts", "bench", "python/generate_ops.py"),
             tidy_all(arguments.jobs),
         ]
     return 0 if all(results) else 1

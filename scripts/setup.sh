@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that the named jobs (build, test, lint, pytorch) lack. Elsewhere it names them.
+# Installs the Debian packages that the named jobs lack, and their Python packages in build/venv.
+# On other systems it names the former.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -7,7 +8,9 @@ declare -A packages_for=(
   [build]="g++ cmake ninja-build ccache llvm-19-dev libsleef-dev libdnnl-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libeigen3-dev zlib1g-dev dataset-fashion-mnist"
   [lint]="git clang-format-19 clang-tidy-19 libomp-19-dev python3-venv"
+  [python]="git python3-dev python3-venv"
   [pytorch]="python3-venv"
+  [models]="python3-venv"
 )
 
 as_root() {
@@ -46,9 +49,10 @@ install_python_packages() {
 [ $# -gt 0 ] || set -- build
 wanted=()
 for job in "$@"; do
-  read -ra listed <<<"${packages_for[$job]:?is not a job; use build, test, lint or pytorch}"
+  read -ra listed <<<"${packages_for[$job]:?is not a job; use one of ${!packages_for[*]}}"
   wanted+=("${listed[@]}")
 done
 install_packages "${wanted[@]}"
-if [[ " $* " == *" lint "* ]]; then install_python_packages requirements.txt; fi
-if [[ " $* " == *" pytorch "* ]]; then install_python_packages requirements-pytorch.txt; fi
+for job in "$@"; do
+  if [ -f "scripts/requirements-$job.txt" ]; then install_python_packages "requirements-$job.txt"; fi
+done

@@ -1,4 +1,4 @@
-find_package(CLI11 2 REQUIRED)
+require_package(CLI11 2 libcli11-dev)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(fusewright_command ${sources})

@@ -47,5 +47,8 @@ Value apply(std::string_view name, const std::vector<Value>& arguments,
 /// Works for every operation, and returns all of its results.
 std::vector<Value> apply_all(std::string_view name, const std::vector<Value>& arguments,
                              const Attributes& attributes = {});
+/// `label`, such as "model.py:12", starts the message of an error, and `explain` shows it.
+std::vector<Value> apply_all(std::string_view name, const std::vector<Value>& arguments,
+                             const Attributes& attributes, const std::string& label);
 
 }  // namespace fusewright

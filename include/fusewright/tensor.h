@@ -62,6 +62,9 @@ class Tensor {
   static Tensor borrow(const void* pointer, DType dtype, const Sizes& shape,
                        const Sizes& strides = {}, Device device = Device::cpu());
 
+  /// The same memory, through a handle whose last copy releases `owner`.
+  Tensor keeping_alive(std::shared_ptr<const void> owner) const;
+
   bool defined() const { return data_ != nullptr; }
   DType dtype() const;
   const Sizes& shape() const;

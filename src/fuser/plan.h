@@ -25,6 +25,8 @@ struct Step {
 struct Update {
   int input = 0;
   int output = 0;
+
+  friend auto operator<=>(const Update&, const Update&) = default;
 };
 
 /// An update that waits in a slot of the arena until every step has run.

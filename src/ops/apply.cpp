@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/fail.h"
+#include "graph/node.h"
 #include "graph/size_watch.h"
 #include "ops/entry.h"
 
@@ -177,6 +178,16 @@ std::vector<Value> apply_all(std::string_view name, const std::vector<Value>& ar
   }
   ArgumentReader reader(entry.operation, arguments, attributes);
   return entry.invoke(reader);
+}
+
+std::vector<Value> apply_all(std::string_view name, const std::vector<Value>& arguments,
+                             const Attributes& attributes, const std::string& label) {
+  const LabelScope scope(std::make_shared<const std::string>(label));
+  try {
+    return apply_all(name, arguments, attributes);
+  } catch (const Error& error) {
+    fail("{}: {}", label, error.what());
+  }
 }
 
 }  // namespace fusewright

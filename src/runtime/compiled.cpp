@@ -8,7 +8,7 @@ namespace fusewright::detail {
 struct FunctionState {
   struct Entry {
     Entry(const Variant& variant, SizeBindings sizes)
-        : forward(variant.forward, std::move(sizes)), backward(variant.backward) {}
+        : forward(variant.forward, std::move(sizes), variant.is_declared), backward(variant.backward) {}
 
     bool is_current() const { return forward.is_current(); }
 
@@ -34,7 +34,10 @@ struct FunctionState {
 };
 
 Compiled::Compiled(FlatFunction<Value> traced, const JitOptions& options)
-    : state_(new FunctionState{{std::move(traced), options}}) {}
+    : Compiled(std::move(traced), options, {}) {}
+
+Compiled::Compiled(FlatFunction<Value> traced, const JitOptions& options, std::vector<Shape> shapes)
+    : state_(new FunctionState{{std::move(traced), options, std::move(shapes)}}) {}
 
 FunctionState& Compiled::state() const {
   if (!state_) fail("a Function is called before anything was assigned to it; make one with jit");

@@ -18,14 +18,18 @@ struct Inspection {
   std::vector<Layout> layouts;
   JitOptions options;
   Device device = Device::cpu();
+  /// Results that are written over arguments.
+  std::vector<Update> overwrites = {};
 
   Plan plan(const Target& target, bool updates_in_place = true) const {
     const Graph graph(with_key_input(recording.trace));
     std::vector<Layout> all = layouts;
     for (const Variable& variable : recording.captured) all.push_back(layout_of(variable.tensor()));
     all.resize(graph.input_count());
-    return make_plan(graph, all, target, options.fuse,
-                     updates_in_place ? recording.updates(layouts.size()) : std::vector<Update>());
+    std::vector<Update> updates = recording.updates(layouts.size());
+    updates.insert(updates.begin(), overwrites.begin(), overwrites.end());
+    if (!updates_in_place) updates.clear();
+    return make_plan(graph, all, target, options.fuse, updates);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "graph/fail.h"
 #include "graph/float_mode.h"
+#include "runtime/destinations.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail {
@@ -48,8 +49,8 @@ std::list<Tensor> separate_from_updates(std::vector<Argument>& inputs,
 
 }  // namespace
 
-Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes)
-    : function_(std::move(function)), sizes_(std::move(sizes)) {
+Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes, bool is_compiled_ahead)
+    : function_(std::move(function)), sizes_(std::move(sizes)), may_overwrite_(!is_compiled_ahead && function_->can_overwrite()) {
   const Recording& recording = function_->recording();
   for (const Value& output : std::span(recording.trace.outputs).first(recording.result_count())) {
     const Shape shape = substitute(output.shape(), sizes_);
@@ -60,20 +61,26 @@ Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindi
 
 const Executable& Invocation::executable() const {
   if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
-  const std::scoped_lock lock(binding_);
-  if (!executable_) {
-    const DefaultFloatMode mode;
-    executable_ = function_->compiled()(sizes_);
-    ready_.store(executable_.get(), std::memory_order_release);
-  }
-  return *executable_;
+  const Executable& bound = executable({});
+  ready_.store(&bound, std::memory_order_release);
+  return bound;
 }
 
-void Invocation::execute(std::span<const Argument> arguments,
+const Executable& Invocation::executable(std::span<const Update> overwrites) const {
+  const std::scoped_lock lock(binding_);
+  for (const auto& [known, bound] : executables_) {
+    if (std::ranges::equal(known, overwrites)) return *bound;
+  }
+  const DefaultFloatMode mode;
+  const std::vector<Update> listed(overwrites.begin(), overwrites.end());
+  return *executables_.emplace_back(listed, function_->compiled(listed)(sizes_)).second;
+}
+
+void Invocation::execute(const Executable& executable, std::span<const Argument> arguments,
                          std::span<const Tensor> outputs) const {
   const Recording& recording = function_->recording();
   const bool has_all = arguments.size() == recording.trace.inputs.size();
-  if (has_all && recording.updated.empty()) return executable().run(arguments, outputs);
+  if (has_all && recording.updated.empty()) return executable.run(arguments, outputs);
   std::vector<Argument> inputs =
       has_all ? std::vector(arguments.begin(), arguments.end()) : function_->all_inputs(arguments);
   const std::vector<Update> updates = recording.updates(function_->pattern().leaves.size());
@@ -81,7 +88,7 @@ void Invocation::execute(std::span<const Argument> arguments,
   for (const Update& update : updates)
     targets.emplace_back(*inputs[update.input].tensor).mutable_data();
   const std::list<Tensor> copies = separate_from_updates(inputs, updates);
-  executable().run(inputs, targets);
+  executable.run(inputs, targets);
 }
 
 std::vector<Tensor> Invocation::run(std::span<const Argument> arguments) const {
@@ -91,7 +98,7 @@ std::vector<Tensor> Invocation::run(std::span<const Argument> arguments) const {
     outputs.push_back(allocate_tensor(
         output_shapes_[i], function_->recording().trace.outputs[i].dtype(), function_->device()));
   }
-  execute(arguments, outputs);
+  execute(executable(), arguments, outputs);
   return outputs;
 }
 
@@ -117,40 +124,26 @@ void Invocation::check_outputs(std::span<const Tensor> outputs) const {
     }
     if (may_overlap_itself(output))
       fail("into: the elements of output {} overlap each other", i + 1);
-    for (std::size_t other = 0; other < i; ++other) {
-      if (share_memory(output, outputs[other])) {
-        fail("into: outputs {} and {} overlap", other + 1, i + 1);
-      }
     }
-  }
-}
-
-bool Invocation::can_write_directly(const Tensor& output,
-                                    std::span<const Argument> arguments) const {
-  const auto overlaps = [&](const Argument& input) {
-    return input.tensor != nullptr && may_overlap(output, *input.tensor);
-  };
-  // GPU kernels store 16 bytes at a time.
-  return output.is_contiguous() && (function_->device() == Device::cpu() || is_aligned(output)) &&
-         std::ranges::none_of(arguments, overlaps) &&
-         std::ranges::none_of(function_->recording().captured, overlaps, &Variable::tensor);
 }
 
 void Invocation::run_into(std::span<const Tensor> outputs,
                           std::span<const Argument> arguments) const {
   check_outputs(outputs);
-  const auto is_direct = [&](const Tensor& output) {
-    return can_write_directly(output, arguments);
-  };
+  Destinations destinations(outputs);
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    if (arguments[i].tensor != nullptr) destinations.note_input(*arguments[i].tensor, may_overwrite_ ? i : Destinations::kept);
+  }
+  for (const Variable& variable : function_->recording().captured) destinations.note_input(variable.tensor(), Destinations::kept);
+  const std::span<const Update> overwrites = destinations.overwrites();
+  const Executable& chosen = overwrites.empty() ? executable() : executable(overwrites);
   for (const Tensor& output : outputs) output.mutable_data();
-  if (std::ranges::all_of(outputs, is_direct)) return execute(arguments, outputs);
-  std::vector<Tensor> staged;
-  staged.reserve(outputs.size());
-  for (const Tensor& output : outputs)
-    staged.push_back(is_direct(output)
-                         ? output
-                         : allocate_tensor(output.shape(), output.dtype(), function_->device()));
-  execute(arguments, staged);
+  if (!destinations.stages_any()) return execute(chosen, arguments, outputs);
+  std::vector<Tensor> staged(outputs.begin(), outputs.end());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (destinations.is_staged(i)) staged[i] = allocate_tensor(outputs[i].shape(), outputs[i].dtype(), function_->device());
+  }
+  execute(chosen, arguments, staged);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (staged[i].data() != outputs[i].data()) outputs[i].copy_from(staged[i]);
   }

@@ -7,7 +7,8 @@ namespace fusewright::detail {
 /// A specialisation with a value for each named size, and so all that a repeated call needs.
 class Invocation {
  public:
-  Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes);
+  /// One that was compiled ahead compiles nothing more, even where that would save a copy.
+  Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes, bool is_compiled_ahead = false);
 
   const Specialisation& function() const { return *function_; }
   const SizeBindings& sizes() const { return sizes_; }
@@ -19,17 +20,19 @@ class Invocation {
 
  private:
   void check_outputs(std::span<const Tensor> outputs) const;
-  bool can_write_directly(const Tensor& output, std::span<const Argument> arguments) const;
-  void execute(std::span<const Argument> arguments, std::span<const Tensor> outputs) const;
+  void execute(const Executable& executable, std::span<const Argument> arguments, std::span<const Tensor> outputs) const;
   const Executable& executable() const;
+  const Executable& executable(std::span<const Update> overwrites) const;
 
   std::shared_ptr<const Specialisation> function_;
   SizeBindings sizes_;
   std::vector<Sizes> output_shapes_;
+  bool may_overwrite_;
 
   // Bound on first use, since `vjp` may run another forward function instead.
   mutable std::mutex binding_;
-  mutable std::unique_ptr<Executable> executable_;
+  /// By the results that are written over arguments.
+  mutable std::vector<std::pair<std::vector<Update>, std::unique_ptr<Executable>>> executables_;
   mutable std::atomic<const Executable*> ready_{nullptr};
 };
 

@@ -50,16 +50,25 @@ std::vector<Argument> Specialisation::all_inputs(std::span<const Argument> argum
   return inputs;
 }
 
-const Binder& Specialisation::compiled() const {
+bool Specialisation::is_interpreted() const {
+  return options_.reference || (device_ == Device::cpu() && !cpu::can_compile());
+}
+
+bool Specialisation::stops_at_nan() const {
+  return options_.stop_at_nan || is_switched_on("FUSEWRIGHT_STOP_AT_NAN");
+}
+
+const Binder& Specialisation::compiled(const std::vector<Update>& overwrites) const {
   const std::scoped_lock lock(compiling_);
-  if (binder_) return binder_;
+  Binder& known = binders_[overwrites];
+  if (known) return known;
   const DefaultFloatMode mode;
-  const bool stops = options_.stop_at_nan || is_switched_on("FUSEWRIGHT_STOP_AT_NAN");
-  Binder binder = options_.reference || (device_ == Device::cpu() && !cpu::can_compile())
-                      ? make_interpreter(recording_.trace)
-                      : load_plan(inspection().plan(backend_of(device_).target(options_), !stops),
-                                  device_, options_);
-  return binder_ = stops ? stopping_at_nan(std::move(binder), recording_.trace,
+  const bool stops = stops_at_nan();
+  Inspection inspected = inspection();
+  inspected.overwrites = overwrites;
+  Binder binder = is_interpreted() ? make_interpreter(recording_.trace)
+                      : load_plan(inspected.plan(backend_of(device_).target(options_), !stops), device_, options_);
+  return known = stops ? stopping_at_nan(std::move(binder), recording_.trace,
                                            static_cast<int>(pattern_.leaves.size()),
                                            recording_.result_count())
                          : std::move(binder);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "runtime/executable.h"
@@ -24,15 +25,20 @@ class Specialisation {
   /// Adds the captured tensors and a fresh random key, if the trace takes them.
   std::vector<Argument> all_inputs(std::span<const Argument> arguments) const;
   /// Compiles on first use, so that `explain` and `dump` need not.
-  const Binder& compiled() const;
+  const Binder& compiled(const std::vector<Update>& overwrites = {}) const;
+  /// Whether `compiled` can write results over arguments.
+  bool can_overwrite() const { return !is_interpreted() && !stops_at_nan(); }
 
  private:
+  bool is_interpreted() const;
+  bool stops_at_nan() const;
+
   Recording recording_;
   Pattern pattern_;
   JitOptions options_;
   Device device_;
   mutable std::mutex compiling_;
-  mutable Binder binder_;
+  mutable std::map<std::vector<Update>, Binder> binders_;
 };
 
 }  // namespace fusewright::detail

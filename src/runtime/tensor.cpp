@@ -22,10 +22,12 @@ Sizes row_major(const Sizes& shape) {
 
 TensorData borrowed(const void* pointer, DType dtype, const Sizes& shape, const Sizes& strides,
                     Device device) {
-  check_shape("borrow", to_shape(shape));
+  // Bindings borrow at every call, so a shape that is plainly valid skips the full check.
+  const auto is_modest = [](std::int64_t size) { return size >= 0 && size < 1 << 12; };
+  if (shape.size() > 4 || !std::ranges::all_of(shape, is_modest)) check_shape("borrow", to_shape(shape));
   if (!strides.empty() && strides.size() != shape.size())
     fail("borrow: {} strides were given for {} axes", strides.size(), shape.size());
-  if (element_count(to_shape(shape)) != 0) {
+  if (std::ranges::count(shape, 0) == 0) {
     if (pointer == nullptr) fail("borrow: the pointer is null");
     backend_of(device).check_borrowed(pointer, dtype);
   }
@@ -159,6 +161,12 @@ Tensor Tensor::borrow(const void* pointer, DType dtype, const Sizes& shape, cons
                       Device device) {
   TensorData data = borrowed(pointer, dtype, shape, strides, device);
   data.writable = false;
+  return TensorData::make(std::move(data));
+}
+
+Tensor Tensor::keeping_alive(std::shared_ptr<const void> owner) const {
+  TensorData data = TensorData::of(*this);
+  data.owner = std::make_shared<std::pair<Tensor, std::shared_ptr<const void>>>(*this, std::move(owner));
   return TensorData::make(std::move(data));
 }
 

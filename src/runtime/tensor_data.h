@@ -45,6 +45,7 @@ struct TensorData {
   Sizes strides;
   Device device = Device::cpu();
   bool writable = true;
+  std::shared_ptr<const void> owner = {};
 
   /// Throws if the tensor is undefined.
   static const TensorData& of(const Tensor& tensor);

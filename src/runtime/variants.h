@@ -17,8 +17,9 @@ class Variants {
  public:
   static constexpr std::size_t capacity = 128;
 
-  Variants(FlatFunction<Value> traced, JitOptions options)
-      : traced_(std::move(traced)), options_(std::move(options)) {}
+  /// Without `shapes`, a size is named once it has changed.
+  Variants(FlatFunction<Value> traced, JitOptions options, std::vector<Shape> shapes = {})
+      : traced_(std::move(traced)), options_(std::move(options)), shapes_(std::move(shapes)) {}
 
   const FlatFunction<Value>& traced() const { return traced_; }
   /// One that fits, with the values of its named sizes.
@@ -36,6 +37,7 @@ class Variants {
 
   FlatFunction<Value> traced_;
   JitOptions options_;
+  std::vector<Shape> shapes_;
   std::mutex mutex_;
   /// From the oldest, which has the fewest names and so the best code.
   std::vector<Variant> variants_;

@@ -50,7 +50,7 @@ TEST(Layers, UseOnlyThoseBelow) {
 }
 
 TEST(Layers, ProgramsUseOnlyPublicHeaders) {
-  for (const char* folder : {"tools", "bench", "examples"}) {
+  for (const char* folder : {"tools", "python", "bench", "examples"}) {
     for (const auto& [used, file] : included_folders(folder))
       EXPECT_FALSE(layers.contains(used)) << file;
   }

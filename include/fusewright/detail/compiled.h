@@ -61,6 +61,9 @@ class Compiled {
  public:
   Compiled() = default;
   Compiled(FlatFunction<Value> traced, const JitOptions& options);
+  /// For a caller that knows which sizes will vary, and how they are related. Every argument has
+  /// its shape in `shapes`, where each name is the whole size of some axis.
+  Compiled(FlatFunction<Value> traced, const JitOptions& options, std::vector<Shape> shapes);
 
   Flat<Tensor> call(const Arguments& arguments) const;
   Flat<Value> inline_call(Flat<Value> arguments) const;

@@ -1,0 +1,46 @@
+#pragma once
+
+// Shares memory with other array libraries.
+
+#include <nanobind/ndarray.h>
+
+#include "bindings.h"
+
+namespace fusewright::python {
+
+/// A Python array's memory. The array must outlive it.
+struct Borrowed {
+  Tensor tensor;
+  nb::ndarray<nb::ro> loan = {};
+};
+
+/// Nothing if `array` has no memory that DLPack or the buffer protocol can describe. Throws if its
+/// dtype or its device is not one of ours.
+std::optional<Borrowed> borrow(nb::handle array, bool to_write = false);
+/// A tensor that keeps the array's memory alive, and is writable if that is.
+Tensor share(nb::handle array);
+
+template <typename Framework>
+nb::object lend(const Tensor& tensor);
+
+/// A `StreamScope` that also tells the producers of arrays which stream will read them.
+class Stream {
+ public:
+  Stream(std::uintptr_t handle, Device device);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() { innermost = outer_; }
+
+  /// 0 is the default stream.
+  static std::uintptr_t current(Device device);
+
+ private:
+  static inline thread_local const Stream* innermost = nullptr;
+
+  std::uintptr_t handle_;
+  Device device_;
+  StreamScope scope_;
+  const Stream* outer_;
+};
+
+}  // namespace fusewright::python

@@ -1,0 +1,46 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+
+#include "bindings.h"
+
+namespace fusewright::python {
+namespace {
+
+using NamedVariables = std::vector<std::pair<std::string, Variable>>;
+
+NamedVariables variables_of(Program& program, bool only_parameters) {
+  NamedVariables found;
+  for (const Member& member : program.state()) {
+    if (!only_parameters || member.kind == Member::Kind::parameter) found.emplace_back(member.name, member.variable);
+  }
+  return found;
+}
+
+}  // namespace
+
+void bind_programs(nb::module_& module) {
+  nb::class_<TensorSpec>(module, "Spec")
+      .def_ro("name", &TensorSpec::name)
+      .def_ro("dtype", &TensorSpec::dtype)
+      .def_ro("shape", &TensorSpec::shape);
+  nb::class_<Program>(module, "Program")
+      .def("inputs", [](const Program& self) { return self.inputs(); })
+      .def("outputs", [](const Program& self) { return self.outputs(); })
+      .def("variables", variables_of)
+      .def("run", &Program::run, WithoutGil())
+      .def("run_named", &Program::run_named, WithoutGil())
+      .def("inline", &Program::operator())
+      .def("compile", &Program::compile, WithoutGil())
+      .def("to", [](Program& self, Device device) { self.to(device); }, WithoutGil())
+      .def("to", [](Program& self, DType dtype) { self.to(dtype); }, WithoutGil())
+      .def("with_options", &Program::with_options)
+      .def("with_gradients", &Program::with_gradients)
+      .def("with_sizes", &Program::with_sizes)
+      .def("explain", &Program::explain, WithoutGil())
+      .def("dump", [](const Program& self, Emit emit, const std::string& arch) { return self.dump({emit, arch}); }, WithoutGil())
+      .def("save", &Program::save, WithoutGil());
+  module.def("load", nb::overload_cast<const std::filesystem::path&, Device>(load), WithoutGil());
+  module.def("parse_graph", parse_graph);
+}
+
+}  // namespace fusewright::python

@@ -1,0 +1,55 @@
+"""An operator-fusion compiler: write tensor maths, and `jit` runs it as a few fused kernels."""
+
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from fusewright import _libraries as _libraries  # First, to explain a library that is missing.
+from fusewright import ops as ops
+from fusewright._autodiff import custom_vjp, grad, gradcheck, gradients, value_and_grad, vjp
+from fusewright._core import (
+    Device,
+    DType,
+    Error,
+    Explanation,
+    Kernel,
+    OutOfRange,
+    Tensor,
+    Variable,
+    clear_caches,
+    info,
+    seed,
+    statistics,
+)
+from fusewright._dim import Dim
+from fusewright._dtypes import bf16, bool_, f16, f32, f64, i8, i16, i32, i64, u8
+from fusewright._inspect import dump, explain
+from fusewright._jit import Function, jit
+from fusewright._program import Program, TensorSpec, load, parse_graph
+from fusewright._streams import stream
+from fusewright._value import Value, assign
+from fusewright.ops import *  # noqa: F403
+
+if _TYPE_CHECKING:
+    from fusewright import torch as torch
+
+__version__ = "0.1.0"
+
+# fmt: off
+__all__ = [
+    "DType", "Device", "Dim", "Error", "Explanation", "Function", "Kernel", "OutOfRange", "Program",
+    "Tensor", "TensorSpec", "Value", "Variable", "assign", "bf16", "bool_", "clear_caches",
+    "custom_vjp", "dump", "explain", "f16", "f32", "f64", "grad", "gradcheck", "gradients", "i8",
+    "i16", "i32", "i64", "info", "jit", "load", "parse_graph", "seed", "statistics", "stream", "u8",
+    "value_and_grad", "vjp",
+]
+# fmt: on
+__all__ += ops.__all__
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _ModuleType:
+        """Imports the modules that need other packages when they are first used."""
+        if name == "torch":
+            return _import_module(f"fusewright.{name}")
+        raise AttributeError(f"module 'fusewright' has no attribute '{name}'")

@@ -1,0 +1,27 @@
+"""Dtypes, and the other ways in which users name them."""
+
+from fusewright._core import DType
+
+bool_, u8 = DType.bool_, DType.u8
+i8, i16, i32, i64 = DType.i8, DType.i16, DType.i32, DType.i64
+f16, bf16, f32, f64 = DType.f16, DType.bf16, DType.f32, DType.f64
+
+_BY_NAME = {
+    **{dtype.name: dtype for dtype in DType},
+    **{"bool": bool_, "uint8": u8, "int8": i8, "int16": i16, "int32": i32, "int64": i64},
+    **{"float16": f16, "bfloat16": bf16, "float32": f32, "float64": f64, "int": i64, "float": f64},
+}
+
+
+def dtype_named(given: object) -> DType | None:
+    """Takes ours, NumPy's, PyTorch's, or the name of one."""
+    if isinstance(given, DType):
+        return given
+    return _BY_NAME.get(str(getattr(given, "__name__", given)).removeprefix("torch."))
+
+
+def to_dtype(given: object) -> DType:
+    dtype = dtype_named(given)
+    if dtype is None:
+        raise TypeError(f"{given!r} is not one of the dtypes {' '.join(DType.__members__)}")
+    return dtype

@@ -1,0 +1,136 @@
+"""Compiled functions."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+import numpy
+
+from fusewright import _tree
+from fusewright._core import Compiled, Emit, Explanation, Node, Options, Tensor, Variable
+from fusewright._tracing import state, tracing
+from fusewright._value import Value, to_node
+
+# The number of the arrangement that is just positional leaves.
+_FLAT = 0
+# Types whose objects go to the library as they are.
+_PLAIN_TYPES: set[type] = {int, float, Tensor, numpy.ndarray}
+
+
+def emit_named(name: str) -> Emit:
+    if name not in Emit.__members__:
+        raise ValueError(f"cannot emit {name!r}; use one of {', '.join(Emit.__members__)}")
+    return Emit[name]
+
+
+class Function:
+    """What `jit` returns. Calls are thread-safe, and release the GIL while kernels run."""
+
+    def __init__(self, function: Callable[..., Any], options: Options, static: Sequence[str]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._compiled = Compiled(options, [], [])
+        self._static = tuple(static)
+        for name in static:
+            if name not in inspect.signature(function).parameters:
+                raise ValueError(f"jit: static names {name!r}, which is not a parameter")
+        # The library knows an arrangement by its number.
+        self._counter = itertools.count(_FLAT + 1)
+        self._numbers: dict[_tree.Arrangement, int] = {}
+        self._arrangements: dict[int, _tree.Arrangement] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if state.captured is not None:
+            return self._function(*args, **kwargs)
+        if kwargs or self._static or not _PLAIN_TYPES.issuperset(map(type, args)):
+            number, results = self._compiled.call(self._trace, *self._flatten(args, kwargs))
+        else:
+            number, results = self._compiled.call(self._trace, _FLAT, args)
+        arrangement = self._arrangements[number]
+        return results[0] if arrangement is None else _tree.unflatten(arrangement, results)
+
+    def into(self, outputs: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Writes the results into arrays, which may be strided and may be among the arguments."""
+        self._compiled.call_into(self._trace, *self._flatten(args, kwargs), _tree.flatten(outputs)[1])
+
+    def vjp(self, /, *args: Any) -> tuple[Any, Callable[[Any], Any]]:
+        """Runs forward now. The function that comes with the results maps cotangents, arranged as
+        they are, to the arguments' gradients. The arguments must not be written until then."""
+        number, leaves = self._flatten(args, {})
+        kept = tuple(leaf if isinstance(leaf, int | float) else Tensor(leaf) for leaf in leaves)
+        result_number, results, flat_backward = self._compiled.vjp(self._trace, number, kept)
+
+        def backward(cotangents: Any) -> Any:
+            found = flat_backward(list(map(Tensor, _tree.flatten(cotangents)[1])))
+            return self._unflatten(number, found)[0][: len(args)]
+
+        return _tree.unflatten(self._arrangements[result_number], results), backward
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """The kernels of a first call with these arguments."""
+        return self._compiled.explain(self._trace, *self._flatten(args, kwargs))
+
+    def dump(self, emit: str, /, *args: Any, arch: str = "", **kwargs: Any) -> str:
+        """`emit` is graph, dot, kernel, cuda, ptx, llvm or asm. It needs no GPU."""
+        return self._compiled.dump(self._trace, *self._flatten(args, kwargs), emit_named(emit), arch)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def _number_of(self, arrangement: _tree.Arrangement) -> int:
+        if arrangement not in self._numbers:
+            number = next(self._counter)
+            self._arrangements[number] = arrangement
+            self._numbers.setdefault(arrangement, number)
+        return self._numbers[arrangement]
+
+    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, tuple[Any, ...]]:
+        if self._static:
+            bound = inspect.signature(self._function).bind(*args, **kwargs)
+            for name in bound.arguments.keys() & self._static:
+                bound.arguments[name] = _tree.static(bound.arguments[name])
+            args, kwargs = bound.args, bound.kwargs
+        elif not kwargs and _PLAIN_TYPES.issuperset(map(type, args)):
+            return _FLAT, args
+        arrangement, leaves = _tree.flatten((args, kwargs))
+        _PLAIN_TYPES.update(type(leaf) for leaf in leaves if hasattr(leaf, "__dlpack__"))
+        is_flat = not kwargs and all(_tree.is_leaf_type(type(arg)) for arg in args)
+        given = tuple(leaf.tensor if isinstance(leaf, Variable) else leaf for leaf in leaves)
+        return _FLAT if is_flat else self._number_of(arrangement), given
+
+    def _unflatten(self, number: int, leaves: Sequence[Any]) -> Any:
+        if number == _FLAT:
+            return tuple(leaves), {}
+        return _tree.unflatten(self._arrangements[number], leaves)
+
+    def _trace(self, number: int, inputs: list[Node]) -> tuple[int, list[Node]]:
+        args, kwargs = self._unflatten(number, list(map(Value, inputs)))
+        with tracing():
+            arrangement, results = _tree.flatten(self._function(*args, **kwargs))
+            return self._number_of(arrangement), list(map(to_node, results))
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, static: str | Sequence[str] = (), **options: Any) -> Function: ...
+@overload
+def jit(*, static: str | Sequence[str] = (), **options: Any) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, static: str | Sequence[str] = (), **options: Any) -> Any:
+    """Compiles a function of arrays and numbers, or of tuples, lists and dicts of them.
+
+    It is traced again for each value of any other argument, such as a bool or a string, and of the
+    parameters that `static` names. The options are fuse, threads, cpu, reference and stop_at_nan.
+    """
+    names = [static] if isinstance(static, str) else static
+    decorate = functools.partial(Function, options=make_options(**options), static=names)
+    return decorate if function is None else decorate(function)
+
+
+def make_options(
+    *, fuse: bool = True, threads: int = 0, cpu: str = "", reference: bool = False, stop_at_nan: bool = False
+) -> Options:
+    return Options(fuse, threads, cpu, reference, stop_at_nan)

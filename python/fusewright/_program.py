@@ -1,0 +1,106 @@
+"""Graphs with named inputs and outputs, as files hold them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, overload
+
+from fusewright import _core
+from fusewright._core import Device, DType, Explanation, Size, Spec, Tensor, Variable
+from fusewright._dtypes import dtype_named
+from fusewright._jit import emit_named, make_options
+from fusewright._value import Array, Operand, Value, to_node
+
+
+class TensorSpec(NamedTuple):
+    """A size that varies is a string, such as "N"."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...]
+
+
+def _described(spec: Spec) -> TensorSpec:
+    shape = tuple(size.value() if size.is_constant else str(size) for size in spec.shape)
+    return TensorSpec(spec.name, spec.dtype, shape)
+
+
+class Program:
+    """What `load` returns."""
+
+    def __init__(self, program: _core.Program) -> None:
+        self._program = program
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return list(map(_described, self._program.inputs()))
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return list(map(_described, self._program.outputs()))
+
+    def parameters(self) -> dict[str, Variable]:
+        return dict(self._program.variables(True))
+
+    def state(self) -> dict[str, Variable]:
+        """The parameters and the buffers."""
+        return dict(self._program.variables(False))
+
+    @overload
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Tensor]: ...
+    @overload
+    def run(self, inputs: Sequence[Array]) -> list[Tensor]: ...
+    def run(self, inputs: Mapping[str, Array] | Sequence[Array]) -> dict[str, Tensor] | list[Tensor]:
+        """Maps a dict to a dict, or a list to a list. It compiles on first use, and is thread-safe."""
+        if isinstance(inputs, Sequence):
+            return self._program.run(list(map(Tensor, inputs)))
+        if not isinstance(inputs, Mapping):
+            raise TypeError("run takes a dict of arrays by name, or a list of them")
+        results = self._program.run_named({name: Tensor(array) for name, array in inputs.items()})
+        return {spec.name: results[spec.name] for spec in self._program.outputs()}
+
+    def __call__(self, *inputs: Operand) -> list[Value]:
+        """Inside a trace: adds this program's operations to it."""
+        return list(map(Value, self._program.inline(list(map(to_node, inputs)))))
+
+    def to(self, target: object) -> Program:
+        """Moves the weights to a device, or converts them to a dtype, in place."""
+        if (dtype := dtype_named(target)) is not None:
+            self._program.to(dtype)
+        else:
+            self._program.to(Device(str(target)))
+        return self
+
+    def compile(self, device: Device | str = "cpu") -> None:
+        """Compiles now, for every value of the named sizes."""
+        self._program.compile(Device(str(device)))
+
+    def with_options(self, **options: Any) -> Program:
+        """Takes the options of `jit`."""
+        return Program(self._program.with_options(make_options(**options)))
+
+    def with_sizes(self, **sizes: int) -> Program:
+        return Program(self._program.with_sizes({name: Size(size) for name, size in sizes.items()}))
+
+    def with_gradients(self, *names: str) -> Program:
+        """Adds an output `grad_NAME` for each input or parameter, of the first output's sum."""
+        return Program(self._program.with_gradients(names))
+
+    def explain(self, device: Device | str = "cpu") -> Explanation:
+        return self._program.explain(Device(str(device)))
+
+    def dump(self, emit: str, /, *, arch: str = "") -> str:
+        return self._program.dump(emit_named(emit), arch)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._program.save(path)
+
+
+def load(path: str | os.PathLike[str], device: Device | str = "cpu") -> Program:
+    """Reads a saved program or a graph file."""
+    return Program(_core.load(path, Device(str(device))))
+
+
+def parse_graph(text: str, source_name: str = "<graph>") -> Program:
+    return Program(_core.parse_graph(text, source_name))

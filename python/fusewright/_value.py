@@ -1,0 +1,207 @@
+"""The values that a traced function computes with."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NoReturn, Protocol, TypeAlias
+
+import numpy
+
+from fusewright import _core
+from fusewright._core import DType, Error, Node, Size, Variable
+from fusewright._dim import Dim, from_size, to_i64, to_size
+from fusewright._dtypes import to_dtype
+from fusewright._tracing import capture, current_label
+
+
+class Array(Protocol):
+    """Anything that supports DLPack."""
+
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+def _operators(name: str) -> tuple[Callable[[Value, Operand], Value], Callable[[Value, Operand], Value]]:
+    """The method for an operator, and the one for its reflection."""
+    return lambda a, b: apply(name, a, b), lambda a, b: apply(name, b, a)
+
+
+def _reduction(name: str) -> Callable[..., Value]:
+    return lambda x, axis=None, keepdims=False, **more: apply(name, x, axis=axis, keepdims=keepdims, **more)
+
+
+class Value:
+    """One result in a graph. It has a dtype and a shape, but no contents and no device."""
+
+    __slots__ = ("_node",)
+    # Makes NumPy leave `array * value` to us.
+    __array_ufunc__ = None
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    @property
+    def dtype(self) -> DType:
+        return self._node.dtype
+
+    @property
+    def shape(self) -> tuple[int | Dim, ...]:
+        return tuple(map(from_size, self._node.shape))
+
+    @property
+    def ndim(self) -> int:
+        return len(self._node.shape)
+
+    @property
+    def size(self) -> int | Dim:
+        count = Size(1)
+        for size in self._node.shape:
+            count = count.multiply(size)
+        return from_size(count)
+
+    @property
+    def T(self) -> Value:
+        return apply("transpose", self)
+
+    def astype(self, dtype: Attribute) -> Value:
+        return apply("cast", self, dtype=dtype)
+
+    def reshape(self, *shape: Attribute) -> Value:
+        return apply("reshape", self, shape=shape)
+
+    def transpose(self, *axes: Attribute) -> Value:
+        return apply("transpose", self, axes=axes or None)
+
+    sum, mean, prod = _reduction("sum"), _reduction("mean"), _reduction("prod")
+    max, min, var, std = _reduction("max"), _reduction("min"), _reduction("var"), _reduction("std")
+    any, all = _reduction("any"), _reduction("all")
+    argmax, argmin = _reduction("argmax"), _reduction("argmin")
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__ = _operators("remainder")
+    __pow__, __rpow__ = _operators("pow")
+    __matmul__, __rmatmul__ = _operators("matmul")
+    __and__, __rand__ = _operators("bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or")
+    __xor__, __rxor__ = _operators("bitwise_xor")
+    __lt__, __gt__ = _operators("less")
+    __le__, __ge__ = _operators("less_equal")
+
+    def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
+        return apply("equal", self, other)
+
+    def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
+        return apply("not_equal", self, other)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __neg__(self) -> Value:
+        return apply("negative", self)
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __abs__(self) -> Value:
+        return apply("abs", self)
+
+    def __invert__(self) -> Value:
+        return apply("bitwise_not", self)
+
+    def __getitem__(self, index: Any) -> Value:
+        from fusewright._indexing import subscript  # It is built on the operations.
+
+        return subscript(self, index if isinstance(index, tuple) else (index,))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        fail("a Value cannot be changed; make a new one with where, scatter or concat")
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a value with no axes has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Value]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        fail(f"{self} has no contents while it is traced; use where in place of if, and & in place of and")
+
+    def __index__(self) -> NoReturn:
+        fail(f"{self} has no contents while it is traced; if it is an argument, list it in jit's static")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        fail(f"NumPy cannot read {self} while it is traced; use fusewright's operations")
+
+    def __repr__(self) -> str:
+        return f"Value({self._node})"
+
+
+Operand: TypeAlias = Value | Array | Variable | Dim | float | numpy.generic
+Attribute: TypeAlias = float | str | type | DType | numpy.dtype[Any] | Dim | Sequence[Any] | None
+
+
+def fail(message: str) -> NoReturn:
+    raise Error(f"{current_label()}: {message}")
+
+
+def to_node(operand: Operand | None) -> Node:
+    if isinstance(operand, Value):
+        return operand._node
+    if operand is None:
+        return Node()
+    plain = operand.item() if isinstance(operand, numpy.generic) else operand
+    if isinstance(plain, bool | float | Variable):
+        return Node(plain)
+    if isinstance(plain, int):
+        return Node(to_i64(plain))
+    return Node(to_size(plain)) if isinstance(plain, Dim) else Node(capture(plain))
+
+
+def to_value(operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else Value(to_node(operand))
+
+
+def _sizes_in(items: Iterable[Any]) -> Iterator[Size]:
+    """Nested lists, such as pairs of widths, are read as one."""
+    for item in items:
+        if isinstance(item, list | tuple | numpy.ndarray):
+            yield from _sizes_in(item)
+        else:
+            yield to_size(item)
+
+
+def _to_attribute(name: str, given: Any) -> Any:
+    if given is not None and name == "dtype":
+        return to_dtype(given)
+    if given is None or isinstance(given, bool | str):
+        return given
+    if isinstance(given, Dim | Value):
+        return to_size(given)
+    if isinstance(given, numbers.Real):
+        return to_i64(given) if isinstance(given, numbers.Integral) else float(given)
+    return list(_sizes_in(given))
+
+
+def apply_all(name: str, operands: Sequence[Operand | None], /, **attributes: Attribute) -> list[Value]:
+    converted = {key: _to_attribute(key, given) for key, given in attributes.items()}
+    nodes = _core.apply(name, list(map(to_node, operands)), converted, current_label())
+    return list(map(Value, nodes))
+
+
+def apply(name: str, /, *operands: Operand, **attributes: Attribute) -> Value:
+    return apply_all(name, operands, **attributes)[0]
+
+
+def assign(target: Array | Variable, value: Operand) -> None:
+    """Inside a trace: each call writes `value` into a captured array, after every read of it."""
+    if isinstance(target, Value):
+        fail("assign: the target must be an array that the function captures; to write an argument, use into")
+    if isinstance(target, Variable):
+        _core.assign(target, to_node(value))
+    else:
+        _core.assign(capture(target), to_node(value))
