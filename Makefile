@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 DEVICE ?= cpu
 JOBS ?= $(shell nproc)
 FUSEWRIGHT = build/bin/fusewright
+PYTHON = PYTHONPATH=build/python build/venv/bin/python -B
 
 .PHONY: build build-all demo test test-long bench lint format install clean
 .NOTPARALLEL:
@@ -33,7 +34,8 @@ bench: build-all
 	build/bin/fusewright_bench --benchmark_counters_tabular=true --device=$(DEVICE)
 ifeq ($(DEVICE),cpu)
 	@scripts/setup.sh pytorch
-	build/venv/bin/python bench/models.py build/bin/fusewright_models
+	$(PYTHON) bench/call_overhead.py
+	$(PYTHON) bench/models.py build/bin/fusewright_models
 endif
 
 lint: build-all

@@ -40,7 +40,9 @@ def main(package: str) -> None:
     sys.path.insert(0, package)
     operations = importlib.import_module("_core").operations()
     exported = f"__all__ = {[operation.name for operation in operations]}\n"
-    Path(package, "ops.py").write_text("\n\n".join([HEADER, exported, *map(definition, operations)]))
+    Path(package, "ops.py").write_text(
+        "\n\n".join([HEADER, exported, *map(definition, operations)])
+    )
 
 
 if __name__ == "__main__":

@@ -94,7 +94,11 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     ruff = (sys.executable, "-m", "ruff")
-    mypy = (sys.executable, "-m", "mypy", )
+    mypy = (
+        sys.executable,
+        "-m",
+        "mypy",
+    )
     if arguments.format:
         results = [
             succeeds("clang-format-19", "-i", *files("*.cpp", "*.h")),
@@ -106,7 +110,7 @@ def main() -> int:
             succeeds(*ruff, "format", "--check", *files("*.py")),
             succeeds(*ruff, "check", *files("*.py")),
             succeeds(*mypy, "-p", "fusewright"),
-            succeeds(*mypy, "scripts", "bench", "python/generate_ops.py"),
+            succeeds(*mypy, "scripts", "bench", "examples", "python/generate_ops.py"),
             tidy_all(arguments.jobs),
         ]
     return 0 if all(results) else 1

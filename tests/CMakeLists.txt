@@ -70,9 +70,18 @@ add_test(NAME fashion_mnist
 set_tests_properties(fashion_mnist PROPERTIES PROCESSORS 2)
 add_executable(train_layers pytorch/train_layers.cpp)
 target_link_libraries(train_layers PRIVATE fusewright)
-# `scripts/setup.sh pytorch` makes this environment.
-add_test(NAME pytorch COMMAND ${CMAKE_COMMAND} -E env BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-  ${PROJECT_SOURCE_DIR}/build/venv/bin/python -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/pytorch)
+if(FUSEWRIGHT_PYTHON)
+  # `scripts/setup.sh pytorch` installs what these need.
+  set(pytest ${CMAKE_COMMAND} -E env BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+             PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1 ${Python_EXECUTABLE} -m pytest)
+  set(here ${CMAKE_CURRENT_SOURCE_DIR})
+  add_test(NAME python COMMAND ${with_gpu} ${pytest} ${here}/python --ignore ${here}/python/test_install.py)
+  add_test(NAME python_install COMMAND ${pytest} ${here}/python/test_install.py)
+  add_test(NAME pytorch COMMAND ${pytest} ${here}/pytorch)
+  add_test(NAME op_db_long COMMAND ${pytest} -m long ${here}/pytorch/test_op_db.py)
+  add_test(NAME models_long COMMAND ${pytest} -m long -s ${here}/pytorch/test_published_models.py)
+  set_tests_properties(op_db_long models_long PROPERTIES LABELS long TIMEOUT 36000)
+endif()
 add_test(NAME installed_package
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 

@@ -18,7 +18,8 @@ nb::dlpack::dtype described(DType dtype) {
 
 [[noreturn]] void refuse(nb::handle array, const char* attribute, const char* choices) {
   const nb::str found(nb::getattr(array, attribute, nb::str("unknown")));
-  throw nb::type_error(nb::str("an array's {} is {}; it must be {}").format(attribute, found, choices).c_str());
+  throw nb::type_error(
+      nb::str("an array's {} is {}; it must be {}").format(attribute, found, choices).c_str());
 }
 
 DType dtype_of(nb::dlpack::dtype given, nb::handle array) {
@@ -29,9 +30,11 @@ DType dtype_of(nb::dlpack::dtype given, nb::handle array) {
 }
 
 Device device_of(nb::dlpack::device given, nb::handle array) {
-  if (given.device_type == nb::device::cpu::value || given.device_type == nb::device::cuda_host::value)
+  if (given.device_type == nb::device::cpu::value ||
+      given.device_type == nb::device::cuda_host::value)
     return Device::cpu();
-  if (given.device_type == nb::device::cuda::value || given.device_type == nb::device::cuda_managed::value)
+  if (given.device_type == nb::device::cuda::value ||
+      given.device_type == nb::device::cuda_managed::value)
     return Device::cuda(given.device_id);
   refuse(array, "device", "the CPU or a CUDA GPU");
 }
@@ -41,9 +44,11 @@ Tensor tensor_of(const nb::dlpack::dltensor& view, bool is_writable, nb::handle 
   const DType dtype = dtype_of(view.dtype, array);
   const Device device = device_of(view.device, array);
   const Sizes shape(view.shape, view.shape + view.ndim);
-  const Sizes strides = view.strides == nullptr ? Sizes() : Sizes(view.strides, view.strides + view.ndim);
-  return is_writable ? Tensor::borrow(data, dtype, shape, strides, device)
-                     : Tensor::borrow(static_cast<const void*>(data), dtype, shape, strides, device);
+  const Sizes strides =
+      view.strides == nullptr ? Sizes() : Sizes(view.strides, view.strides + view.ndim);
+  return is_writable
+             ? Tensor::borrow(data, dtype, shape, strides, device)
+             : Tensor::borrow(static_cast<const void*>(data), dtype, shape, strides, device);
 }
 
 /// The table of C functions that DLPack 1.3 lets an array's type offer. With PyTorch it takes a
@@ -75,7 +80,8 @@ std::optional<Tensor> exchanged(const Exchange& exchange, nb::handle array) {
   void* stream = nullptr;
   if (exchange.current_stream(view.device.device_type, view.device.device_id, &stream) != 0)
     throw nb::python_error();
-  if (std::bit_cast<std::uintptr_t>(stream) != Stream::current(tensor.device())) return std::nullopt;
+  if (std::bit_cast<std::uintptr_t>(stream) != Stream::current(tensor.device()))
+    return std::nullopt;
   return tensor;
 }
 
@@ -85,7 +91,8 @@ std::optional<DType> dtype_of(const Py_buffer& view) {
   constexpr std::string_view codes = "?Bbhilqefd";
   constexpr std::array dtypes{bool_, u8, i8, i16, i32, i64, i64, f16, f32, f64};
   const std::size_t found = codes.find(format.front());
-  if (found == std::string_view::npos || size_of(dtypes[found]) != view.itemsize) return std::nullopt;
+  if (found == std::string_view::npos || size_of(dtypes[found]) != view.itemsize)
+    return std::nullopt;
   return dtypes[found];
 }
 
@@ -118,10 +125,14 @@ std::optional<Borrowed> loaned(nb::handle array) {
   Array loan;
   if (!nb::try_cast(array, loan, false) || !loan.is_valid()) return std::nullopt;
   const nb::dlpack::dltensor view{const_cast<void*>(static_cast<const void*>(loan.data())),
-      {loan.device_type(), loan.device_id()}, static_cast<std::int32_t>(loan.ndim()), loan.dtype(),
-      const_cast<std::int64_t*>(loan.shape_ptr()), const_cast<std::int64_t*>(loan.stride_ptr())};
+                                  {loan.device_type(), loan.device_id()},
+                                  static_cast<std::int32_t>(loan.ndim()),
+                                  loan.dtype(),
+                                  const_cast<std::int64_t*>(loan.shape_ptr()),
+                                  const_cast<std::int64_t*>(loan.stride_ptr())};
   Borrowed result{tensor_of(view, !Array::ReadOnly, array), nb::ndarray<nb::ro>(loan)};
-  if (const Device device = result.tensor.device(); device != Device::cpu() && nb::hasattr(array, "__dlpack__")) {
+  if (const Device device = result.tensor.device();
+      device != Device::cpu() && nb::hasattr(array, "__dlpack__")) {
     // This makes our stream wait for the producer's. DLPack calls the default stream 1.
     array.attr("__dlpack__")("stream"_a = std::max<std::uintptr_t>(Stream::current(device), 1));
   }
@@ -134,9 +145,10 @@ std::optional<Borrowed> borrow(nb::handle array, bool to_write) {
   if (std::optional<Borrowed> found = buffered(array)) return found;
   if (nb::isinstance<Tensor>(array)) return Borrowed{nb::cast<Tensor>(array)};
   if (const Exchange* exchange = exchange_of(array)) {
-    if (std::optional<Tensor> tensor = exchanged(*exchange, array)) return Borrowed{std::move(*tensor)};
+    if (std::optional<Tensor> tensor = exchanged(*exchange, array))
+      return Borrowed{std::move(*tensor)};
   }
-  
+
   return to_write ? loaned<nb::ndarray<>>(array) : loaned<nb::ndarray<nb::ro>>(array);
 }
 
@@ -146,17 +158,22 @@ Tensor share(nb::handle array) {
   if (!found) found = loaned<nb::ndarray<nb::ro>>(array);
   if (found) return found->tensor.keeping_alive(std::make_shared<nb::ndarray<nb::ro>>(found->loan));
   if (nb::hasattr(array, "__dlpack__")) array.attr("__dlpack__")();  // Its own refusal says why.
-  throw nb::type_error(nb::str("expected an array that supports DLPack, not {}").format(nb::inst_name(array)).c_str());
+  throw nb::type_error(nb::str("expected an array that supports DLPack, not {}")
+                           .format(nb::inst_name(array))
+                           .c_str());
 }
 
 template <typename Framework>
 nb::object lend(const Tensor& tensor) {
-  const nb::capsule owner(new Tensor(tensor), [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const int device_type = tensor.device() == Device::cpu() ? nb::device::cpu::value : nb::device::cuda::value;
+  const int device_type =
+      tensor.device() == Device::cpu() ? nb::device::cpu::value : nb::device::cuda::value;
   const auto as = [&]<typename Array>(std::type_identity<Array>) {
     return nb::cast(Array(const_cast<void*>(tensor.data()), shape.size(), shape.data(), owner,
-                          tensor.strides().data(), described(tensor.dtype()), device_type, tensor.device().index()),
+                          tensor.strides().data(), described(tensor.dtype()), device_type,
+                          tensor.device().index()),
                     nb::rv_policy::reference);
   };
   return tensor.is_writable() ? as(std::type_identity<nb::ndarray<Framework>>())
@@ -167,7 +184,10 @@ template nb::object lend<nb::numpy>(const Tensor&);
 template nb::object lend<nb::array_api>(const Tensor&);
 
 Stream::Stream(std::uintptr_t handle, Device device)
-    : handle_(handle), device_(device), scope_(std::bit_cast<void*>(handle), device), outer_(std::exchange(innermost, this)) {}
+    : handle_(handle),
+      device_(device),
+      scope_(std::bit_cast<void*>(handle), device),
+      outer_(std::exchange(innermost, this)) {}
 
 std::uintptr_t Stream::current(Device device) {
   const Stream* stream = innermost;

@@ -17,7 +17,8 @@ using Tracer = nb::typed<nb::callable, Arranged<Value>(std::int64_t, std::vector
 
 /// An `Error`, so that the library tries again with plain numbers in place of named sizes.
 struct TracingFailed : Error {
-  explicit TracingFailed(nb::python_error cause) : Error("the traced function raised an exception"), cause(std::move(cause)) {}
+  explicit TracingFailed(nb::python_error cause)
+      : Error("the traced function raised an exception"), cause(std::move(cause)) {}
 
   nb::python_error cause;
 };
@@ -28,7 +29,8 @@ thread_local nb::handle current_tracer;
 Flat<Value> trace_in_python(const Flat<Value>& inputs) {
   const nb::gil_scoped_acquire gil;
   try {
-    auto [arrangement, outputs] = nb::cast<Arranged<Value>>(current_tracer(inputs.lengths.front(), inputs.leaves));
+    auto [arrangement, outputs] =
+        nb::cast<Arranged<Value>>(current_tracer(inputs.lengths.front(), inputs.leaves));
     return {std::move(outputs), {arrangement}};
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
@@ -98,27 +100,37 @@ Tensor transposed(const Tensor& tensor, const std::vector<int>& order) {
   return Tensor::borrow(tensor.mutable_data(), tensor.dtype(), shape, strides, tensor.device());
 }
 
-void call_into(const Compiled& self, const Tracer& tracer, std::int64_t arrangement, const Objects& leaves,
-               const nb::typed<nb::list, nb::object>& outputs) {
+void call_into(const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
+               const Objects& leaves, const nb::typed<nb::list, nb::object>& outputs) {
   std::vector<nb::ndarray<nb::ro>> loans;
   std::vector<Tensor> targets;
   targets.reserve(outputs.size());
   for (const nb::handle output : outputs) {
     const std::size_t i = targets.size();
     std::optional<Borrowed> target = borrow(output, true);
-    if (!target) throw nb::type_error(("into: output " + std::to_string(i + 1) + " is not a writable array").c_str());
+    if (!target)
+      throw nb::type_error(
+          ("into: output " + std::to_string(i + 1) + " is not a writable array").c_str());
     if (target->loan.is_valid()) loans.push_back(std::move(target->loan));
     const bool is_plain = i >= self.output_orders.size() || self.output_orders[i].empty();
-    targets.push_back(is_plain ? std::move(target->tensor) : transposed(target->tensor, self.output_orders[i]));
+    targets.push_back(is_plain ? std::move(target->tensor)
+                               : transposed(target->tensor, self.output_orders[i]));
   }
-  Call(tracer, arrangement, leaves).run([&](const auto& arguments) { self.function.call_into(targets, arguments); });
+  Call(tracer, arrangement, leaves).run([&](const auto& arguments) {
+    self.function.call_into(targets, arguments);
+  });
 }
 
 void bind_options(nb::module_& module) {
   nb::class_<JitOptions>(module, "Options").def(nb::init<bool, int, std::string, bool, bool>());
   nb::enum_<Emit>(module, "Emit")
-      .value("graph", Emit::graph).value("dot", Emit::dot).value("kernel", Emit::kernel)
-      .value("cuda", Emit::cuda).value("ptx", Emit::ptx).value("llvm", Emit::llvm).value("asm", Emit::assembly);
+      .value("graph", Emit::graph)
+      .value("dot", Emit::dot)
+      .value("kernel", Emit::kernel)
+      .value("cuda", Emit::cuda)
+      .value("ptx", Emit::ptx)
+      .value("llvm", Emit::llvm)
+      .value("asm", Emit::assembly);
 
   using Kernel = Explanation::Kernel;
   nb::class_<Kernel>(module, "Kernel", "One fused kernel.")
@@ -128,7 +140,8 @@ void bind_options(nb::module_& module) {
       .def_ro("bytes_read", &Kernel::bytes_read)
       .def_ro("bytes_written", &Kernel::bytes_written)
       .def("__repr__", [](const Kernel& self) { return "<Kernel " + self.name + ">"; });
-  nb::class_<Explanation>(module, "Explanation", "What a function compiles to. Print it to read it all.")
+  nb::class_<Explanation>(module, "Explanation",
+                          "What a function compiles to. Print it to read it all.")
       .def_prop_ro("kernels", [](const Explanation& self) { return self.kernels; })
       .def_ro("library_calls", &Explanation::library_calls)
       .def_ro("temporary_bytes", &Explanation::temporary_bytes)
@@ -144,25 +157,44 @@ void bind_functions(nb::module_& module) {
   nb::class_<Backward>(module, "Backward").def("__call__", &Backward::operator(), WithoutGil());
 
   nb::class_<Compiled>(module, "Compiled")
-      .def("__init__", [](Compiled* self, const JitOptions& options, std::vector<Shape> shapes,
-                          std::vector<std::vector<int>> output_orders) {
-        new (self) Compiled{{trace_in_python, options, std::move(shapes)}, std::move(output_orders)};
-      })
-      .def("call", [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement, const Objects& leaves) {
-        auto [tensors, lengths] = Call(tracer, arrangement, leaves).run([&](const auto& arguments) { return self.function.call(arguments); });
-        return Arranged<Tensor>(lengths.front(), std::move(tensors));
-      })
+      .def("__init__",
+           [](Compiled* self, const JitOptions& options, std::vector<Shape> shapes,
+              std::vector<std::vector<int>> output_orders) {
+             new (self)
+                 Compiled{{trace_in_python, options, std::move(shapes)}, std::move(output_orders)};
+           })
+      .def("call",
+           [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
+              const Objects& leaves) {
+             auto [tensors, lengths] =
+                 Call(tracer, arrangement, leaves).run([&](const auto& arguments) {
+                   return self.function.call(arguments);
+                 });
+             return Arranged<Tensor>(lengths.front(), std::move(tensors));
+           })
       .def("call_into", call_into)
-      .def("vjp", [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement, const Objects& leaves) {
-        auto [results, backward] = Call(tracer, arrangement, leaves).run([&](const auto& arguments) { return self.function.vjp(arguments); });
-        return std::tuple(results.lengths.front(), results.leaves, Backward(std::move(backward)));
-      })
-      .def("explain", [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement, const Objects& leaves) {
-        return Call(tracer, arrangement, leaves).run([&](const auto& arguments) { return self.function.explain(arguments); });
-      })
-      .def("dump", [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement, const Objects& leaves,
-                      Emit emit, const std::string& arch) {
-        return Call(tracer, arrangement, leaves).run([&](const auto& arguments) { return self.function.dump({emit, arch}, arguments); });
+      .def("vjp",
+           [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
+              const Objects& leaves) {
+             auto [results, backward] =
+                 Call(tracer, arrangement, leaves).run([&](const auto& arguments) {
+                   return self.function.vjp(arguments);
+                 });
+             return std::tuple(results.lengths.front(), results.leaves,
+                               Backward(std::move(backward)));
+           })
+      .def("explain",
+           [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
+              const Objects& leaves) {
+             return Call(tracer, arrangement, leaves).run([&](const auto& arguments) {
+               return self.function.explain(arguments);
+             });
+           })
+      .def("dump", [](const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
+                      const Objects& leaves, Emit emit, const std::string& arch) {
+        return Call(tracer, arrangement, leaves).run([&](const auto& arguments) {
+          return self.function.dump({emit, arch}, arguments);
+        });
       });
 }
 

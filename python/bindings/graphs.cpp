@@ -35,7 +35,10 @@ void bind_operations(nb::module_& module) {
       .def_ro("parameters", &Operation::parameters)
       .def_ro("returns_list", &Operation::returns_list);
   module.def("operations", operations);
-  module.def("apply", nb::overload_cast<std::string_view, const Values&, const Attributes&, const std::string&>(apply_all));
+  module.def(
+      "apply",
+      nb::overload_cast<std::string_view, const Values&, const Attributes&, const std::string&>(
+          apply_all));
 }
 
 }  // namespace
@@ -57,15 +60,19 @@ void bind_graphs(nb::module_& module) {
 
   module.def("assign", nb::overload_cast<const Tensor&, const Value&>(assign));
   module.def("assign", nb::overload_cast<const Variable&, const Value&>(assign));
-  module.def("gradients", nb::overload_cast<const Values&, const Values&, const Values&>(gradients));
-  module.def("call_with_rule", [](const std::function<Value(Values)>& forward, const Values& arguments,
-                                  const VjpRule& rule, bool elementwise) {
+  module.def("gradients",
+             nb::overload_cast<const Values&, const Values&, const Values&>(gradients));
+  module.def("call_with_rule", [](const std::function<Value(Values)>& forward,
+                                  const Values& arguments, const VjpRule& rule, bool elementwise) {
     return custom_vjp(forward, rule, {.elementwise = elementwise})(arguments);
   });
-  module.def("gradcheck", [](const std::function<Values(Values)>& f, const std::vector<Tensor>& arguments,
-                             double step, double absolute_tolerance, double relative_tolerance) {
-    return gradcheck(f, arguments, {step, absolute_tolerance, relative_tolerance}).message;
-  }, WithoutGil());
+  module.def(
+      "gradcheck",
+      [](const std::function<Values(Values)>& f, const std::vector<Tensor>& arguments, double step,
+         double absolute_tolerance, double relative_tolerance) {
+        return gradcheck(f, arguments, {step, absolute_tolerance, relative_tolerance}).message;
+      },
+      WithoutGil());
 }
 
 }  // namespace fusewright::python

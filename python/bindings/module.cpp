@@ -26,7 +26,8 @@ void bind_process(nb::module_& module) {
   module.def("info", info, WithoutGil());
   module.def("statistics", statistics, WithoutGil());
   module.def("clear_caches", clear_caches, WithoutGil(), "Drops unused kernels and cached memory.");
-  module.def("seed", seed, "value"_a, "Restarts the sequence that dropout, rand and randn draw from.");
+  module.def("seed", seed, "value"_a,
+             "Restarts the sequence that dropout, rand and randn draw from.");
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ using NamedVariables = std::vector<std::pair<std::string, Variable>>;
 NamedVariables variables_of(Program& program, bool only_parameters) {
   NamedVariables found;
   for (const Member& member : program.state()) {
-    if (!only_parameters || member.kind == Member::Kind::parameter) found.emplace_back(member.name, member.variable);
+    if (!only_parameters || member.kind == Member::Kind::parameter)
+      found.emplace_back(member.name, member.variable);
   }
   return found;
 }
@@ -31,13 +32,20 @@ void bind_programs(nb::module_& module) {
       .def("run_named", &Program::run_named, WithoutGil())
       .def("inline", &Program::operator())
       .def("compile", &Program::compile, WithoutGil())
-      .def("to", [](Program& self, Device device) { self.to(device); }, WithoutGil())
-      .def("to", [](Program& self, DType dtype) { self.to(dtype); }, WithoutGil())
+      .def(
+          "to", [](Program& self, Device device) { self.to(device); }, WithoutGil())
+      .def(
+          "to", [](Program& self, DType dtype) { self.to(dtype); }, WithoutGil())
       .def("with_options", &Program::with_options)
       .def("with_gradients", &Program::with_gradients)
       .def("with_sizes", &Program::with_sizes)
       .def("explain", &Program::explain, WithoutGil())
-      .def("dump", [](const Program& self, Emit emit, const std::string& arch) { return self.dump({emit, arch}); }, WithoutGil())
+      .def(
+          "dump",
+          [](const Program& self, Emit emit, const std::string& arch) {
+            return self.dump({emit, arch});
+          },
+          WithoutGil())
       .def("save", &Program::save, WithoutGil());
   module.def("load", nb::overload_cast<const std::filesystem::path&, Device>(load), WithoutGil());
   module.def("parse_graph", parse_graph);

@@ -35,6 +35,8 @@ if _TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+Error.__module__ = OutOfRange.__module__ = __name__
+
 # fmt: off
 __all__ = [
     "DType", "Device", "Dim", "Error", "Explanation", "Function", "Kernel", "OutOfRange", "Program",

@@ -61,7 +61,9 @@ def value_and_grad(function: Callable[..., Any], argnums: int | Sequence[int] = 
 def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Function:
     """A compiled function that returns the gradients of the sum of `function`."""
     both = value_and_grad(function, argnums)
-    return jit(functools.wraps(function, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1]))
+    return jit(
+        functools.wraps(function, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+    )
 
 
 def vjp(function: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:

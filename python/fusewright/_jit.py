@@ -31,7 +31,9 @@ def emit_named(name: str) -> Emit:
 class Function:
     """What `jit` returns. Calls are thread-safe, and release the GIL while kernels run."""
 
-    def __init__(self, function: Callable[..., Any], options: Options, static: Sequence[str]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: Options, static: Sequence[str]
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._compiled = Compiled(options, [], [])
@@ -56,7 +58,9 @@ class Function:
 
     def into(self, outputs: Any, /, *args: Any, **kwargs: Any) -> None:
         """Writes the results into arrays, which may be strided and may be among the arguments."""
-        self._compiled.call_into(self._trace, *self._flatten(args, kwargs), _tree.flatten(outputs)[1])
+        self._compiled.call_into(
+            self._trace, *self._flatten(args, kwargs), _tree.flatten(outputs)[1]
+        )
 
     def vjp(self, /, *args: Any) -> tuple[Any, Callable[[Any], Any]]:
         """Runs forward now. The function that comes with the results maps cotangents, arranged as
@@ -77,7 +81,9 @@ class Function:
 
     def dump(self, emit: str, /, *args: Any, arch: str = "", **kwargs: Any) -> str:
         """`emit` is graph, dot, kernel, cuda, ptx, llvm or asm. It needs no GPU."""
-        return self._compiled.dump(self._trace, *self._flatten(args, kwargs), emit_named(emit), arch)
+        return self._compiled.dump(
+            self._trace, *self._flatten(args, kwargs), emit_named(emit), arch
+        )
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -89,7 +95,9 @@ class Function:
             self._numbers.setdefault(arrangement, number)
         return self._numbers[arrangement]
 
-    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, tuple[Any, ...]]:
+    def _flatten(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[int, tuple[Any, ...]]:
         if self._static:
             bound = inspect.signature(self._function).bind(*args, **kwargs)
             for name in bound.arguments.keys() & self._static:
@@ -116,10 +124,20 @@ class Function:
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, static: str | Sequence[str] = (), **options: Any) -> Function: ...
+def jit(
+    function: Callable[..., Any], /, *, static: str | Sequence[str] = (), **options: Any
+) -> Function: ...
 @overload
-def jit(*, static: str | Sequence[str] = (), **options: Any) -> Callable[[Callable[..., Any]], Function]: ...
-def jit(function: Callable[..., Any] | None = None, /, *, static: str | Sequence[str] = (), **options: Any) -> Any:
+def jit(
+    *, static: str | Sequence[str] = (), **options: Any
+) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    static: str | Sequence[str] = (),
+    **options: Any,
+) -> Any:
     """Compiles a function of arrays and numbers, or of tuples, lists and dicts of them.
 
     It is traced again for each value of any other argument, such as a bool or a string, and of the
@@ -131,6 +149,11 @@ def jit(function: Callable[..., Any] | None = None, /, *, static: str | Sequence
 
 
 def make_options(
-    *, fuse: bool = True, threads: int = 0, cpu: str = "", reference: bool = False, stop_at_nan: bool = False
+    *,
+    fuse: bool = True,
+    threads: int = 0,
+    cpu: str = "",
+    reference: bool = False,
+    stop_at_nan: bool = False,
 ) -> Options:
     return Options(fuse, threads, cpu, reference, stop_at_nan)

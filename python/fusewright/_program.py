@@ -51,7 +51,9 @@ class Program:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Tensor]: ...
     @overload
     def run(self, inputs: Sequence[Array]) -> list[Tensor]: ...
-    def run(self, inputs: Mapping[str, Array] | Sequence[Array]) -> dict[str, Tensor] | list[Tensor]:
+    def run(
+        self, inputs: Mapping[str, Array] | Sequence[Array]
+    ) -> dict[str, Tensor] | list[Tensor]:
         """Maps a dict to a dict, or a list to a list. It compiles on first use, and is thread-safe."""
         if isinstance(inputs, Sequence):
             return self._program.run(list(map(Tensor, inputs)))

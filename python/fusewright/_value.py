@@ -21,13 +21,17 @@ class Array(Protocol):
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
 
-def _operators(name: str) -> tuple[Callable[[Value, Operand], Value], Callable[[Value, Operand], Value]]:
+def _operators(
+    name: str,
+) -> tuple[Callable[[Value, Operand], Value], Callable[[Value, Operand], Value]]:
     """The method for an operator, and the one for its reflection."""
     return lambda a, b: apply(name, a, b), lambda a, b: apply(name, b, a)
 
 
 def _reduction(name: str) -> Callable[..., Value]:
-    return lambda x, axis=None, keepdims=False, **more: apply(name, x, axis=axis, keepdims=keepdims, **more)
+    return lambda x, axis=None, keepdims=False, **more: apply(
+        name, x, axis=axis, keepdims=keepdims, **more
+    )
 
 
 class Value:
@@ -129,10 +133,14 @@ class Value:
         return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> NoReturn:
-        fail(f"{self} has no contents while it is traced; use where in place of if, and & in place of and")
+        fail(
+            f"{self} has no contents while it is traced; use where in place of if, and & in place of and"
+        )
 
     def __index__(self) -> NoReturn:
-        fail(f"{self} has no contents while it is traced; if it is an argument, list it in jit's static")
+        fail(
+            f"{self} has no contents while it is traced; if it is an argument, list it in jit's static"
+        )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         fail(f"NumPy cannot read {self} while it is traced; use fusewright's operations")
@@ -187,7 +195,9 @@ def _to_attribute(name: str, given: Any) -> Any:
     return list(_sizes_in(given))
 
 
-def apply_all(name: str, operands: Sequence[Operand | None], /, **attributes: Attribute) -> list[Value]:
+def apply_all(
+    name: str, operands: Sequence[Operand | None], /, **attributes: Attribute
+) -> list[Value]:
     converted = {key: _to_attribute(key, given) for key, given in attributes.items()}
     nodes = _core.apply(name, list(map(to_node, operands)), converted, current_label())
     return list(map(Value, nodes))
@@ -200,7 +210,9 @@ def apply(name: str, /, *operands: Operand, **attributes: Attribute) -> Value:
 def assign(target: Array | Variable, value: Operand) -> None:
     """Inside a trace: each call writes `value` into a captured array, after every read of it."""
     if isinstance(target, Value):
-        fail("assign: the target must be an array that the function captures; to write an argument, use into")
+        fail(
+            "assign: the target must be an array that the function captures; to write an argument, use into"
+        )
     if isinstance(target, Variable):
         _core.assign(target, to_node(value))
     else:

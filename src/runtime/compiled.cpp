@@ -8,7 +8,8 @@ namespace fusewright::detail {
 struct FunctionState {
   struct Entry {
     Entry(const Variant& variant, SizeBindings sizes)
-        : forward(variant.forward, std::move(sizes), variant.is_declared), backward(variant.backward) {}
+        : forward(variant.forward, std::move(sizes), variant.is_declared),
+          backward(variant.backward) {}
 
     bool is_current() const { return forward.is_current(); }
 

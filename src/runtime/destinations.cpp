@@ -13,7 +13,8 @@ Destinations::Destinations(std::span<const Tensor> outputs) : outputs_(outputs) 
   for (int i = 0; i < std::ssize(outputs); ++i) {
     const Tensor& output = outputs[i];
     // GPU kernels store 16 bytes at a time.
-    const bool suits = output.is_contiguous() && (output.device() == Device::cpu() || is_aligned(output));
+    const bool suits =
+        output.is_contiguous() && (output.device() == Device::cpu() || is_aligned(output));
     routes_.push_back(suits ? direct : staged);
     const auto [begin, end] = extent_of(TensorData::of(output));
     if (output.size() > 0) extents_.push_back({begin, end, i});

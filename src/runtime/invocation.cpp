@@ -49,8 +49,11 @@ std::list<Tensor> separate_from_updates(std::vector<Argument>& inputs,
 
 }  // namespace
 
-Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes, bool is_compiled_ahead)
-    : function_(std::move(function)), sizes_(std::move(sizes)), may_overwrite_(!is_compiled_ahead && function_->can_overwrite()) {
+Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes,
+                       bool is_compiled_ahead)
+    : function_(std::move(function)),
+      sizes_(std::move(sizes)),
+      may_overwrite_(!is_compiled_ahead && function_->can_overwrite()) {
   const Recording& recording = function_->recording();
   for (const Value& output : std::span(recording.trace.outputs).first(recording.result_count())) {
     const Shape shape = substitute(output.shape(), sizes_);
@@ -124,7 +127,7 @@ void Invocation::check_outputs(std::span<const Tensor> outputs) const {
     }
     if (may_overlap_itself(output))
       fail("into: the elements of output {} overlap each other", i + 1);
-    }
+  }
 }
 
 void Invocation::run_into(std::span<const Tensor> outputs,
@@ -132,16 +135,19 @@ void Invocation::run_into(std::span<const Tensor> outputs,
   check_outputs(outputs);
   Destinations destinations(outputs);
   for (int i = 0; i < std::ssize(arguments); ++i) {
-    if (arguments[i].tensor != nullptr) destinations.note_input(*arguments[i].tensor, may_overwrite_ ? i : Destinations::kept);
+    if (arguments[i].tensor != nullptr)
+      destinations.note_input(*arguments[i].tensor, may_overwrite_ ? i : Destinations::kept);
   }
-  for (const Variable& variable : function_->recording().captured) destinations.note_input(variable.tensor(), Destinations::kept);
+  for (const Variable& variable : function_->recording().captured)
+    destinations.note_input(variable.tensor(), Destinations::kept);
   const std::span<const Update> overwrites = destinations.overwrites();
   const Executable& chosen = overwrites.empty() ? executable() : executable(overwrites);
   for (const Tensor& output : outputs) output.mutable_data();
   if (!destinations.stages_any()) return execute(chosen, arguments, outputs);
   std::vector<Tensor> staged(outputs.begin(), outputs.end());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (destinations.is_staged(i)) staged[i] = allocate_tensor(outputs[i].shape(), outputs[i].dtype(), function_->device());
+    if (destinations.is_staged(i))
+      staged[i] = allocate_tensor(outputs[i].shape(), outputs[i].dtype(), function_->device());
   }
   execute(chosen, arguments, staged);
   for (std::size_t i = 0; i < outputs.size(); ++i) {

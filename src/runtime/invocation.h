@@ -8,7 +8,8 @@ namespace fusewright::detail {
 class Invocation {
  public:
   /// One that was compiled ahead compiles nothing more, even where that would save a copy.
-  Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes, bool is_compiled_ahead = false);
+  Invocation(std::shared_ptr<const Specialisation> function, SizeBindings sizes,
+             bool is_compiled_ahead = false);
 
   const Specialisation& function() const { return *function_; }
   const SizeBindings& sizes() const { return sizes_; }
@@ -20,7 +21,8 @@ class Invocation {
 
  private:
   void check_outputs(std::span<const Tensor> outputs) const;
-  void execute(const Executable& executable, std::span<const Argument> arguments, std::span<const Tensor> outputs) const;
+  void execute(const Executable& executable, std::span<const Argument> arguments,
+               std::span<const Tensor> outputs) const;
   const Executable& executable() const;
   const Executable& executable(std::span<const Update> overwrites) const;
 

@@ -66,12 +66,14 @@ const Binder& Specialisation::compiled(const std::vector<Update>& overwrites) co
   const bool stops = stops_at_nan();
   Inspection inspected = inspection();
   inspected.overwrites = overwrites;
-  Binder binder = is_interpreted() ? make_interpreter(recording_.trace)
-                      : load_plan(inspected.plan(backend_of(device_).target(options_), !stops), device_, options_);
+  Binder binder = is_interpreted()
+                      ? make_interpreter(recording_.trace)
+                      : load_plan(inspected.plan(backend_of(device_).target(options_), !stops),
+                                  device_, options_);
   return known = stops ? stopping_at_nan(std::move(binder), recording_.trace,
-                                           static_cast<int>(pattern_.leaves.size()),
-                                           recording_.result_count())
-                         : std::move(binder);
+                                         static_cast<int>(pattern_.leaves.size()),
+                                         recording_.result_count())
+                       : std::move(binder);
 }
 
 }  // namespace fusewright::detail

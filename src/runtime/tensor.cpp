@@ -24,7 +24,8 @@ TensorData borrowed(const void* pointer, DType dtype, const Sizes& shape, const 
                     Device device) {
   // Bindings borrow at every call, so a shape that is plainly valid skips the full check.
   const auto is_modest = [](std::int64_t size) { return size >= 0 && size < 1 << 12; };
-  if (shape.size() > 4 || !std::ranges::all_of(shape, is_modest)) check_shape("borrow", to_shape(shape));
+  if (shape.size() > 4 || !std::ranges::all_of(shape, is_modest))
+    check_shape("borrow", to_shape(shape));
   if (!strides.empty() && strides.size() != shape.size())
     fail("borrow: {} strides were given for {} axes", strides.size(), shape.size());
   if (std::ranges::count(shape, 0) == 0) {
@@ -166,7 +167,8 @@ Tensor Tensor::borrow(const void* pointer, DType dtype, const Sizes& shape, cons
 
 Tensor Tensor::keeping_alive(std::shared_ptr<const void> owner) const {
   TensorData data = TensorData::of(*this);
-  data.owner = std::make_shared<std::pair<Tensor, std::shared_ptr<const void>>>(*this, std::move(owner));
+  data.owner =
+      std::make_shared<std::pair<Tensor, std::shared_ptr<const void>>>(*this, std::move(owner));
   return TensorData::make(std::move(data));
 }
 

@@ -42,8 +42,11 @@ std::vector<Shape> with_changes_named(const Pattern& now,
 /// `shapes`, with the present sizes as the examples of their names, or in place of them.
 std::vector<Shape> with_given_names(const Pattern& now, std::vector<Shape> shapes,
                                     const std::set<std::int64_t>& pinned, SizeBindings& sizes) {
-  const auto same_rank = [](const Shape& shape, const Pattern::Leaf& leaf) { return shape.size() == leaf.shape.size(); };
-  if (!std::ranges::equal(shapes, now.leaves, same_rank)) fail("the arguments do not have the shapes that were declared");
+  const auto same_rank = [](const Shape& shape, const Pattern::Leaf& leaf) {
+    return shape.size() == leaf.shape.size();
+  };
+  if (!std::ranges::equal(shapes, now.leaves, same_rank))
+    fail("the arguments do not have the shapes that were declared");
   SizeBindings replacements;
   for (std::size_t leaf = 0; leaf < shapes.size(); ++leaf) {
     for (std::size_t axis = 0; axis < shapes[leaf].size(); ++axis) {
@@ -58,7 +61,8 @@ std::vector<Shape> with_given_names(const Pattern& now, std::vector<Shape> shape
   for (std::size_t leaf = 0; leaf < shapes.size(); ++leaf) {
     shapes[leaf] = substitute(shapes[leaf], replacements);
     if (substitute(shapes[leaf], sizes) != now.leaves[leaf].shape)
-      fail("argument {} has the shape {}, but {} was declared", leaf + 1, shape_string(now.leaves[leaf].shape), shape_string(shapes[leaf]));
+      fail("argument {} has the shape {}, but {} was declared", leaf + 1,
+           shape_string(now.leaves[leaf].shape), shape_string(shapes[leaf]));
   }
   return shapes;
 }
@@ -123,7 +127,9 @@ Variant Variants::specialise(const Arguments& arguments) const {
   std::set<std::int64_t> pinned;
   while (true) {
     SizeBindings sizes;
-    const std::vector<Shape> shapes = shapes_.empty() ? with_changes_named(exact, earlier, pinned, sizes) : with_given_names(exact, shapes_, pinned, sizes);
+    const std::vector<Shape> shapes = shapes_.empty()
+                                          ? with_changes_named(exact, earlier, pinned, sizes)
+                                          : with_given_names(exact, shapes_, pinned, sizes);
     Pattern pattern = sizes.empty() && earlier.size() < concrete_layouts
                           ? exact
                           : exact.generalised(arguments, shapes, earlier.size() > 1);

@@ -6,6 +6,7 @@ The quick test takes a seeded sample, and FUSEWRIGHT_TEST_SEED chooses another. 
 import os
 import random
 import re
+from collections import Counter
 
 import fusewright.torch
 import pytest
@@ -87,17 +88,19 @@ def assert_agrees(op, sample, expected, backend, dynamic):
             # Where eager itself has lost digits, being about as near to f64 is agreement.
             exact = results_of(op, sample, dtype=torch.float64)[1][position]
             lost = (wanted - exact).nan_to_num(0, 0, 0).abs().max().item()
-            near = torch.isclose(got.to(exact.dtype), exact, tolerance, tolerance + 4 * lost, equal_nan=True)
+            near = torch.isclose(
+                got.to(exact.dtype), exact, tolerance, tolerance + 4 * lost, equal_nan=True
+            )
             if not (near | (got == wanted) | (got.isnan() & wanted.isnan())).all():
                 raise
 
 
 def check(op, sample, dynamic=False):
-    """True if the sample ran wholly in our kernels."""
+    """Raises if we disagree with eager, and otherwise says how the sample ran."""
     try:
         expected = results_of(op, sample)
     except (RuntimeError, TypeError):
-        return False
+        return "refused_by_eager"
     fusewright.torch.report(clear=True)
     try:
         assert_agrees(op, sample, expected, "fusewright", dynamic)
@@ -105,15 +108,19 @@ def check(op, sample, dynamic=False):
         try:
             assert_agrees(op, sample, expected, "aot_eager", dynamic)
         except Exception:
-            return False  # PyTorch's tracing differs from eager before any backend sees it.
+            # PyTorch's tracing differs from eager before any backend sees it.
+            return "untraceable"
         raise AssertionError(f"{op.full_name}, {sample.summary()}: {ours}") from ours
     report = fusewright.torch.report()
-    return bool(report.kernels) and not report.fallbacks and not report.library_calls
+    is_lowered = report.kernels and not report.fallbacks and not report.library_calls
+    return "lowered" if is_lowered else "shared_with_pytorch"
 
 
 def samples_of(op, dtype):
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    return list(op.sample_inputs("cpu", dtype, requires_grad=differentiable and dtype.is_floating_point))
+    return list(
+        op.sample_inputs("cpu", dtype, requires_grad=differentiable and dtype.is_floating_point)
+    )
 
 
 def cases(dtypes):
@@ -123,11 +130,12 @@ def cases(dtypes):
 def test_a_seeded_sample():
     chooser = random.Random(int(os.environ.get("FUSEWRIGHT_TEST_SEED", "0")))
     count = 300
-    lowered = 0
+    outcomes = Counter()
     for op, dtype in chooser.sample(cases(DTYPES + OTHER_DTYPES[:3] + [torch.float32] * 4), count):
         if samples := samples_of(op, dtype):
-            lowered += check(op, chooser.choice(samples), dynamic=chooser.randrange(5) == 0)
-    assert lowered > count / 3
+            outcomes[check(op, chooser.choice(samples), dynamic=chooser.randrange(5) == 0)] += 1
+    assert outcomes["lowered"] > count / 3
+    assert outcomes["untraceable"] < count / 20
 
 
 @pytest.mark.long
@@ -135,14 +143,13 @@ def test_a_seeded_sample():
 def test_every_sample(op, record_property):
     """All of an operator's f32 samples if we lower it, and a few in each other dtype."""
     chooser = random.Random(op.full_name)
-    checked = lowered = 0
+    outcomes = Counter()
     for dtype in DTYPES + OTHER_DTYPES:
         samples = samples_of(op, dtype) if op.supports_dtype(dtype, "cpu") else []
         chooser.shuffle(samples)
         for sample in samples if dtype == torch.float32 else samples[: 2 if dtype in DTYPES else 1]:
-            if checked == len(DTYPES) and not lowered:
+            if outcomes["shared_with_pytorch"] >= len(DTYPES) and not outcomes["lowered"]:
                 break
-            lowered += check(op, sample, dynamic=checked == 1)
-            checked += 1
-    record_property("samples", checked)
-    record_property("lowered", lowered)
+            outcomes[check(op, sample, dynamic=outcomes.total() == 1)] += 1
+    for outcome, count in outcomes.items():
+        record_property(outcome, count)

@@ -101,6 +101,40 @@ TEST_P(Memory, WritesIntoOutputsThatAreStridedOrOverlapAnInput) {
   EXPECT_THAT(values, has_values({1, 60, 20, 50}));
 }
 
+TEST_P(Memory, WritesResultsOverTheirOwnArguments) {
+  const auto f = jit([](Value a, Value b) { return std::tuple{flip(b) + a, a - mean(b)}; });
+  const Tensor a = tensor({1, 2, 3});
+  const Tensor b = tensor({10, 20, 30});
+  f.into({a, b}, a, b);
+  EXPECT_THAT(a, has_values({31, 22, 13}));
+  EXPECT_THAT(b, has_values({-19, -18, -17}));
+  f.into({b, a}, a, b);
+  EXPECT_THAT(b, has_values({14, 4, -6}));
+  EXPECT_THAT(a, has_values({49, 40, 31}));
+  f.into({a, b}, b, b);
+  EXPECT_THAT(a, has_values({8, 8, 8}));
+  EXPECT_THAT(b, has_values({10, 0, -10}));
+}
+
+TEST(Into, NeedsNoTemporaryToUpdateAnArgument) {
+  const Tensor x = Tensor::full({1 << 20}, 1);
+  clear_caches();
+  const std::int64_t before = statistics().allocated_bytes;
+  jit([](Value v) { return v * 3; }).into({x}, x);
+  EXPECT_EQ(statistics().allocated_bytes, before);
+  EXPECT_EQ(x.data<float>()[12345], 3);
+}
+
+TEST(Tensors, KeepTheOwnerOfBorrowedMemoryAlive) {
+  auto owner = std::make_shared<float>(2);
+  const std::weak_ptr<float> watcher = owner;
+  Tensor kept = Tensor::borrow(owner.get(), {}).keeping_alive(owner);
+  owner.reset();
+  EXPECT_EQ(kept.item<float>(), 2);
+  kept = {};
+  EXPECT_TRUE(watcher.expired());
+}
+
 TEST(Streaming, LargeOutputsAreRightAtAnyAlignment) {
   constexpr std::int64_t length = 3'000'001;
   const auto f = jit([](Value x) { return x + 1; });

@@ -38,11 +38,16 @@ class _Assembler:
     def _get(self, node: fx.Node) -> fx.Node:
         """Views and sizes are made when they are first needed."""
         if node not in self._made:
-            reads_tensor = any(isinstance(described(x), torch.Tensor) and x.op != "placeholder" for x in node.all_input_nodes)
+            reads_tensor = any(
+                isinstance(described(x), torch.Tensor) and x.op != "placeholder"
+                for x in node.all_input_nodes
+            )
             if self._survey.roles[node] is Role.SIZE and reads_tensor:
                 # That tensor may never be stored.
                 formula = Formula(expression_of(described(node)))
-                self._made[node] = self.graph.call_function(formula, tuple(map(self._symbol, formula.symbols)))
+                self._made[node] = self.graph.call_function(
+                    formula, tuple(map(self._symbol, formula.symbols))
+                )
             else:
                 assert self._survey.roles[node] in (Role.SIZE, Role.VIEW), node
                 self._copy(node)
@@ -52,12 +57,16 @@ class _Assembler:
         if symbol not in self._symbols:
             node, axis = self._survey.sources[symbol]
             source = self._made[node]
-            self._symbols[symbol] = source if axis is None else self.graph.call_method("size", (source, axis))
+            self._symbols[symbol] = (
+                source if axis is None else self.graph.call_method("size", (source, axis))
+            )
         return self._symbols[symbol]
 
     def _add_region(self, nodes: list[fx.Node]) -> None:
         inside = set(nodes)
-        outputs = [x for x in nodes if is_write(x) or not inside.issuperset(self._partition.readers[x])]
+        outputs = [
+            x for x in nodes if is_write(x) or not inside.issuperset(self._partition.readers[x])
+        ]
         if not outputs:
             return
         recipe = Recipe(self._survey, nodes, outputs)

@@ -22,7 +22,9 @@ def _compile(module: fx.GraphModule, inputs: Sequence[Any], strict: bool) -> Cal
     recorded.library_calls += survey.library_calls
     recorded.fallbacks += survey.fallbacks
     if strict and survey.fallbacks:
-        raise Error("\n  ".join(["strict is set, but these fall back:", *map(str, survey.fallbacks)]))
+        raise Error(
+            "\n  ".join(["strict is set, but these fall back:", *map(str, survey.fallbacks)])
+        )
     return assemble(module, survey)
 
 

@@ -26,6 +26,26 @@ _KEPT_WHOLE = """
 """
 
 
+# Optimisers use these. One call for each tensor lets a whole step fuse.
+_FOR_EACH = """
+    abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul neg pow
+    reciprocal rsqrt sign sqrt sub
+"""
+
+
+def _for_each(name: str) -> Callable[..., Any]:
+    operator = getattr(torch.ops.aten, name)
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        count = len(next(given for given in args if isinstance(given, list | tuple)))
+        rows = zip(*(x if isinstance(x, list | tuple) else [x] * count for x in args), strict=True)
+        if name.startswith("addc"):
+            return [operator(a, b, c, value=value[0] if value else 1) for a, b, c, *value in rows]
+        return [operator(*row, **kwargs) for row in rows]
+
+    return decompose
+
+
 def _laid_out_like(result: Any, expected: Any) -> Any:
     if not isinstance(result, torch.Tensor) or not isinstance(expected, torch.Tensor):
         return result
@@ -49,7 +69,8 @@ def _guarded(operator: Any, decomposition: Callable[..., Any]) -> Callable[..., 
         with disable_proxy_modes_tracing():
             expected = operator(*args, **kwargs)
         if isinstance(result, tuple | list):
-            return tuple(map(_laid_out_like, result, expected))
+            fitted = list(map(_laid_out_like, result, expected))
+            return fitted if isinstance(result, list) else tuple(fitted)
         return _laid_out_like(result, expected)
 
     return decompose
@@ -61,10 +82,15 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **_core_aten_decompositions_post_autograd(),
         **get_decompositions([getattr(torch.ops.aten, name) for name in _ADDED.split()]),
     }
+    for name in _FOR_EACH.split():
+        packet = getattr(torch.ops.aten, f"_foreach_{name}")
+        for overload in packet.overloads():
+            # The last of addcmul's forms packs its scalars into one tensor.
+            if "out" not in overload and not (name.startswith("addc") and overload == "Tensor"):
+                table[getattr(packet, overload)] = _for_each(name)
     return {
         operator: _guarded(operator, decomposition)
         for operator, decomposition in table.items()
         if not (find_lowering(operator) or is_library_call(operator))
         and operator._opname not in _KEPT_WHOLE.split()
-        and not operator._schema.is_mutable
     }

@@ -40,7 +40,9 @@ class Partition:
         self._waiting: set[fx.Node] = set()
 
     def steps(self) -> Iterator[fx.Node | list[fx.Node]]:
-        self._admit([node for node in self._placed if self._is_fused(node) and not self._needs[node]])
+        self._admit(
+            [node for node in self._placed if self._is_fused(node) and not self._needs[node]]
+        )
         for node in itertools.filterfalse(self._is_fused, self._placed):
             if node.op == "output" or is_write(node):
                 yield from self._regions_of(set(self._waiting))
@@ -85,7 +87,11 @@ class Partition:
 
     def _grown(self, needed: Iterable[fx.Node]) -> set[fx.Node]:
         # Finishing the graph's outputs early lets their operands go.
-        final = [x for x in self._waiting if is_write(x) or any(r.op == "output" for r in self.readers[x])]
+        final = [
+            x
+            for x in self._waiting
+            if is_write(x) or any(r.op == "output" for r in self.readers[x])
+        ]
         chosen: set[fx.Node] = set()
         pending = [*needed, *final]
         while pending:
@@ -98,7 +104,10 @@ class Partition:
             pending += [
                 reader
                 for reader in self.readers[node]
-                if not is_stored or reader.target is operator.getitem or self._is_exported(reader) or _count(reader) < _count(node)
+                if not is_stored
+                or reader.target is operator.getitem
+                or self._is_exported(reader)
+                or _count(reader) < _count(node)
             ]
         return chosen
 
@@ -110,5 +119,7 @@ class Partition:
             whole = node.all_input_nodes[0] if node.target is operator.getitem else node
             return positions[whole], positions[node]
 
-        for _, run in itertools.groupby(sorted(nodes, key=position), lambda x: tensors_of(x)[0].device):
+        for _, run in itertools.groupby(
+            sorted(nodes, key=position), lambda x: tensors_of(x)[0].device
+        ):
             yield list(run)

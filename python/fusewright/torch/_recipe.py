@@ -13,7 +13,7 @@ from fusewright._dtypes import to_dtype
 from fusewright._value import Value, to_node
 from fusewright.torch._lowering import find_lowering, lower, operands_of, sizes_in
 from fusewright.torch._survey import Role, Survey, is_write
-from fusewright.torch._symbols import Expression, atoms_of, expression_of, to_dim
+from fusewright.torch._symbols import Expression, atoms_of, polynomial_of, to_dim
 from fusewright.torch._tensors import described, memory_order, tensors_of
 
 
@@ -38,14 +38,24 @@ class Recipe:
         self.steps = sorted(steps, key=survey.positions.__getitem__)
         self.inputs = sorted(inputs, key=survey.positions.__getitem__)
 
-        sizes = [size for node in self.inputs for tensor in tensors_of(node) for size in tensor.shape]
+        sizes = [
+            size for node in self.inputs for tensor in tensors_of(node) for size in tensor.shape
+        ]
         sizes += [size for node in self.steps for size in sizes_in(node)]
-        self.atoms = sorted({atom for size in sizes for atom in atoms_of(expression_of(size))}, key=str)
+        self.atoms = sorted(
+            {atom for size in sizes for atom in atoms_of(polynomial_of(size))}, key=str
+        )
         sizes += [stride for node in outputs for stride in described(node).stride()]
-        self.symbols = sorted({symbol for size in sizes for symbol in expression_of(size).free_symbols}, key=str)
-        self.is_random = any(getattr(find_lowering(node.target), "is_random", False) for node in self.steps)
+        self.symbols = sorted(
+            {symbol for size in sizes for symbol in polynomial_of(size).free_symbols}, key=str
+        )
+        self.is_random = any(
+            getattr(find_lowering(node.target), "is_random", False) for node in self.steps
+        )
         # A call runs where its tensors are, so there must be one.
-        self.needs_key = self.is_random or not (self.device.type == "cpu" or any(map(self.is_tensor, self.inputs)))
+        self.needs_key = self.is_random or not (
+            self.device.type == "cpu" or any(map(self.is_tensor, self.inputs))
+        )
 
     def is_tensor(self, node: fx.Node) -> bool:
         """False for a number. PyTorch lets a scalar on the CPU meet tensors on a GPU as one."""
@@ -58,7 +68,9 @@ class Recipe:
             return []
         names = {atom: Dim(Size.named(f"size{i}")) for i, atom in enumerate(self.atoms)}
         shapes: list[list[Any]] = [
-            [to_dim(expression_of(size), names) for size in described(node).shape] if self.is_tensor(node) else []
+            [to_dim(polynomial_of(size), names) for size in described(node).shape]
+            if self.is_tensor(node)
+            else []
             for node in self.inputs
         ]
         shapes += [[name, 0] for name in names.values()] + [[]] * self.needs_key
@@ -66,7 +78,9 @@ class Recipe:
 
     def output_orders(self) -> list[list[int]]:
         """Kernels write row-major, so an output with other strides is traced transposed."""
-        orders = [None if is_write(node) else memory_order(described(node)) for node in self.outputs]
+        orders = [
+            None if is_write(node) else memory_order(described(node)) for node in self.outputs
+        ]
         return [order if order and order != sorted(order) else [] for order in orders]
 
     def trace(self, arrangement: int, arguments: list[Node]) -> tuple[int, list[Node]]:
@@ -76,7 +90,8 @@ class Recipe:
             if not self.is_tensor(node) and tensors_of(node):
                 values[node] = ops.cast(values[node], to_dtype(described(node).dtype))
         atoms: dict[Expression, int | Dim] = {
-            atom: carrier.shape[0] for atom, carrier in zip(self.atoms, given[len(self.inputs) :], strict=False)
+            atom: carrier.shape[0]
+            for atom, carrier in zip(self.atoms, given[len(self.inputs) :], strict=False)
         }
         for position, node in enumerate(self.steps):
             if node.target is operator.getitem:
@@ -85,9 +100,11 @@ class Recipe:
             values[node] = lower(
                 node,
                 values.__getitem__,
-                lambda size: to_dim(expression_of(size), atoms),
+                lambda size: to_dim(polynomial_of(size), atoms),
                 key=ops.random_bits(given[-1], position) if self.is_random else None,
                 check_name=f"step{position}",
             )
         results = zip(map(values.__getitem__, self.outputs), self.output_orders(), strict=True)
-        return arrangement, [to_node(ops.transpose(x, order) if order else x) for x, order in results]
+        return arrangement, [
+            to_node(ops.transpose(x, order) if order else x) for x, order in results
+        ]

@@ -27,10 +27,16 @@ class _Sized(NamedTuple):
     outputs: list[Callable[[], torch.Tensor] | int]
 
 
-def _allocator(shape: tuple[int, ...], strides: tuple[int, ...], like: torch.Tensor) -> Callable[[], torch.Tensor]:
+def _allocator(
+    shape: tuple[int, ...], strides: tuple[int, ...], like: torch.Tensor
+) -> Callable[[], torch.Tensor]:
     if like.is_cpu:  # It skips the dispatcher, and takes less than half the time.
-        return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, shape, strides, like.dtype)
-    return functools.partial(torch.empty_strided, shape, strides, dtype=like.dtype, device=like.device)
+        return functools.partial(
+            torch._C._dynamo.guards._empty_strided_cpu, shape, strides, like.dtype
+        )
+    return functools.partial(
+        torch.empty_strided, shape, strides, dtype=like.dtype, device=like.device
+    )
 
 
 def _sized(recipe: Recipe, *symbol_values: int) -> _Sized:
@@ -41,9 +47,15 @@ def _sized(recipe: Recipe, *symbol_values: int) -> _Sized:
             outputs.append(recipe.inputs.index(node.all_input_nodes[0]))
             continue
         like = described(node)
-        shape, strides = (tuple(evaluate(expression_of(size), values) for size in sizes) for sizes in (like.shape, like.stride()))
+        shape, strides = (
+            tuple(evaluate(expression_of(size), values) for size in sizes)
+            for sizes in (like.shape, like.stride())
+        )
         outputs.append(_allocator(shape, strides, like))
-    carriers = (torch.empty(evaluate(atom, values), 0, dtype=torch.uint8, device=recipe.device) for atom in recipe.atoms)
+    carriers = (
+        torch.empty(evaluate(atom, values), 0, dtype=torch.uint8, device=recipe.device)
+        for atom in recipe.atoms
+    )
     return _Sized(tuple(carriers), outputs)
 
 
@@ -58,7 +70,9 @@ class Region:
         self._numbers = [i for i, node in enumerate(recipe.inputs) if not recipe.is_tensor(node)]
         self._on_gpu = recipe.device.type == "cuda"
         threads = 0 if os.environ.get("FUSEWRIGHT_NUM_THREADS") else torch.get_num_threads()
-        self._compiled = Compiled(make_options(threads=threads), recipe.shapes(), recipe.output_orders())
+        self._compiled = Compiled(
+            make_options(threads=threads), recipe.shapes(), recipe.output_orders()
+        )
         self._sized = functools.lru_cache(64)(functools.partial(_sized, recipe))
         self._is_reported = False
 
@@ -91,7 +105,11 @@ class Region:
     def _with_plain_numbers(self, leaves: tuple[Any, ...]) -> tuple[Any, ...]:
         plain = list(leaves)
         for position in self._numbers:
-            number = plain[position].item() if isinstance(plain[position], torch.Tensor) else plain[position]
+            number = (
+                plain[position].item()
+                if isinstance(plain[position], torch.Tensor)
+                else plain[position]
+            )
             plain[position] = int(number) if isinstance(number, bool) else number
         return tuple(plain)
 

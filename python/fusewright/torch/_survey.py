@@ -11,10 +11,25 @@ from torch._ops import OpOverload
 from fusewright import ops
 from fusewright._core import Error
 from fusewright._dtypes import to_dtype
-from fusewright.torch._lowering import Unsupported, find_lowering, is_library_call, lower, operands_of, sizes_in
+from fusewright.torch._lowering import (
+    Unsupported,
+    find_lowering,
+    is_library_call,
+    lower,
+    operands_of,
+    sizes_in,
+)
 from fusewright.torch._report import Fallback, location_of
 from fusewright.torch._symbols import expression_of, find_sources, may_be_negative
-from fusewright.torch._tensors import Symbolic, described, example, may_overlap_itself, memory_order, tensors_of, why_foreign
+from fusewright.torch._tensors import (
+    Symbolic,
+    described,
+    example,
+    may_overlap_itself,
+    memory_order,
+    tensors_of,
+    why_foreign,
+)
 
 aten = torch.ops.aten
 
@@ -34,7 +49,9 @@ def is_alias(node: fx.Node) -> bool:
     """Whether it shares the memory of its first argument, and computes nothing."""
     if node.target is operator.getitem:
         return isinstance(node.args[0], fx.Node) and is_alias(node.args[0])
-    return isinstance(node.target, OpOverload) and (node.target.is_view or node.target is aten._unsafe_view.default)
+    return isinstance(node.target, OpOverload) and (
+        node.target.is_view or node.target is aten._unsafe_view.default
+    )
 
 
 def is_write(node: fx.Node) -> bool:
@@ -44,7 +61,13 @@ def is_write(node: fx.Node) -> bool:
 def _stand_in(node: fx.Node) -> Any:
     value = described(node)
     if not isinstance(value, torch.Tensor):
-        return example(value) if example(value) is not None else 1.0 if isinstance(value, torch.SymFloat) else 1
+        return (
+            example(value)
+            if example(value) is not None
+            else 1.0
+            if isinstance(value, torch.SymFloat)
+            else 1
+        )
     return ops.full(list(map(example, value.shape)), 0, to_dtype(value.dtype))
 
 
@@ -99,7 +122,11 @@ class Survey:
         if reason is None:
             return Role.VIEW if is_alias(node) else Role.FUSED
         if not is_alias(node):
-            name = node.target if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", node.target)
+            name = (
+                node.target
+                if isinstance(node.target, OpOverload)
+                else getattr(node.target, "__name__", node.target)
+            )
             self.fallbacks.append(Fallback(str(name), reason, location_of(node)))
         return Role.EXTERNAL
 
@@ -128,7 +155,8 @@ class Survey:
         sizes = [*sizes_in(node), *(size for x in tensors for size in x.shape)]
         if not all(map(self._knows, sizes + [stride for x in results for stride in x.stride()])):
             raise Unsupported("a size depends on data")
-        if any(map(may_be_negative, sizes)):
+        lengths = {expression_of(size) for x in tensors + results for size in x.shape}
+        if any(may_be_negative(size) and expression_of(size) not in lengths for size in sizes):
             raise Unsupported("a size may be negative")
 
     def _check_memory(self, node: fx.Node) -> None:
@@ -137,7 +165,9 @@ class Survey:
         for result in tensors_of(node):
             if may_overlap_itself(result):
                 raise Unsupported("the result's elements overlap")
-            has_own_storage = memory_order(result) is not None and example(result.storage_offset()) == 0
+            has_own_storage = (
+                memory_order(result) is not None and example(result.storage_offset()) == 0
+            )
             if self._reads_storage and not has_own_storage and not is_write(node):
                 raise Unsupported("as_strided may read around the result")
         if is_write(node):

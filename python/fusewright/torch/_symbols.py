@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 import torch
 from torch import fx
+from torch.utils._sympy.functions import Identity
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
@@ -21,10 +22,16 @@ def expression_of(number: Any) -> Expression:
     return number.node.expr if isinstance(number, Symbolic) else sympy.Integer(number)
 
 
+class _Arithmetic(PythonReferenceAnalysis):
+    @staticmethod
+    def identity(x: Any) -> Any:
+        return x
+
+
 def evaluate(expression: Expression, values: Mapping[Expression, Any]) -> Any:
     if expression.is_Integer:
         return int(expression)
-    return sympy_interp(PythonReferenceAnalysis, dict(values), expression)
+    return sympy_interp(_Arithmetic, dict(values), expression)
 
 
 def _is_polynomial(expression: Expression) -> bool:
@@ -49,6 +56,11 @@ def may_be_negative(size: Any) -> bool:
         return False
     bounds = size.node.shape_env.bound_sympy
     return any(bounds(atom).lower < 0 for atom in atoms_of(size.node.expr))
+
+
+def polynomial_of(size: Any) -> Expression:
+    """The length of an axis, with atoms that could be lengths too."""
+    return Identity(expression_of(size)) if may_be_negative(size) else expression_of(size)
 
 
 def to_dim(expression: Expression, atoms: Mapping[Expression, int | Dim]) -> Any:

@@ -5,7 +5,8 @@
 
 namespace fusewright::detail::cuda {
 
-/// Whether the Toolkit that `CUDA_HOME` or `CUDA_PATH` names, and pip's packages, come before the loader's path.
+/// Whether the Toolkit that `CUDA_HOME` or `CUDA_PATH` names, and pip's packages, come before the
+/// loader's path.
 enum class Search : std::uint8_t { named_toolkit_first, loader_first };
 
 /// Opens version 13 or 12 of a library such as "nvrtc". Null if there is none.

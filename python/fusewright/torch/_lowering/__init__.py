@@ -3,6 +3,20 @@
 from fusewright.torch._lowering import creation, elementwise, indexing, layout, pooling, reductions  # noqa: F401
 from fusewright.torch._lowering.elementwise import DIVISOR_CHECK
 from fusewright.torch._lowering.libraries import is_library_call
-from fusewright.torch._lowering.table import Unsupported, find_lowering, lower, operands_of, sizes_in
+from fusewright.torch._lowering.table import (
+    Unsupported,
+    find_lowering,
+    lower,
+    operands_of,
+    sizes_in,
+)
 
-__all__ = ["DIVISOR_CHECK", "Unsupported", "find_lowering", "is_library_call", "lower", "operands_of", "sizes_in"]
+__all__ = [
+    "DIVISOR_CHECK",
+    "Unsupported",
+    "find_lowering",
+    "is_library_call",
+    "lower",
+    "operands_of",
+    "sizes_in",
+]

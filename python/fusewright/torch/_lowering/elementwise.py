@@ -25,6 +25,7 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     **{name: getattr(ops, name) for name in _SAME_NAMES.split()},
     "mul": ops.multiply,
     "neg": ops.negative,
+    "prims.fma": lambda a, b, c: a * b + c,
     "round.default": ops.round,
     "max.other": ops.maximum,
     "min.other": ops.minimum,
@@ -109,7 +110,7 @@ lowers("remainder")(_division(ops.remainder))
 lowers("floor_divide")(_division(ops.floor_divide))
 
 
-@lowers("div prims.div")
+@lowers("div true_divide prims.div")
 def _div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     if rounding_mode is None and is_floating(call.dtype):
         return ops.divide(*_operands(call, a, b))

@@ -7,7 +7,15 @@ from fusewright._dtypes import bool_, u8
 from fusewright._indexing import gathering_order, joined_index, pick
 from fusewright._value import Operand, Value
 from fusewright.torch._lowering.layout import overwritten
-from fusewright.torch._lowering.table import Call, Size, Unsupported, at_least_1d, converted, lowers, resolved
+from fusewright.torch._lowering.table import (
+    Call,
+    Size,
+    Unsupported,
+    at_least_1d,
+    converted,
+    lowers,
+    resolved,
+)
 
 
 def _checked(call: Call, index: Value, size: Size) -> Value:
@@ -55,7 +63,9 @@ def _gather(call: Call, x: Value, dim: int, index: Value, sparse_grad: bool = Fa
     return ops.reshape(picked, call.shape)
 
 
-def _scattering(write: Callable[..., Value], combine: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+def _scattering(
+    write: Callable[..., Value], combine: Callable[[Value, Value], Value]
+) -> Callable[..., Value]:
     def lowering(call: Call, x: Value, dim: int, index: Value, source: Operand) -> Value:
         if 0 in index.shape:
             return x
@@ -93,10 +103,14 @@ lowers("scatter_add")(_scattering(_scatter_add, ops.add))
 
 
 @lowers("index_put.default _unsafe_index_put")
-def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False) -> Value:
+def _index_put(
+    call: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
+) -> Value:
     values = converted(values, x.dtype)
     mask = indices[-1]
-    is_one_mask = mask is not None and mask.dtype == bool_ and all(index is None for index in indices[:-1])
+    is_one_mask = (
+        mask is not None and mask.dtype == bool_ and all(index is None for index in indices[:-1])
+    )
     if mask is not None and is_one_mask and values.size == 1:
         lined_up = ops.reshape(mask, mask.shape + (1,) * (x.ndim - len(indices) + 1 - mask.ndim))
         return ops.where(lined_up, x + values.reshape() if accumulate else values.reshape(), x)
@@ -110,7 +124,9 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
     position = joined_index(x, listed, call.check_name)
     # Leading axes of one element may outnumber those of what is written.
     shape = before + position.shape + after
-    values = ops.broadcast_to(values.reshape(values.shape[max(0, values.ndim - len(shape)) :]), shape)
+    values = ops.broadcast_to(
+        values.reshape(values.shape[max(0, values.ndim - len(shape)) :]), shape
+    )
     written = (_scatter_add if accumulate else ops.scatter)(
         ops.flatten(moved, first, first + len(listed) - 1),
         position.reshape((1,) * len(before), position.size, (1,) * len(after)),
@@ -121,7 +137,9 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
 
 
 @lowers("embedding_dense_backward")
-def _embedding_backward(call: Call, cotangent: Value, index: Value, rows: Size, padding: Size, by_frequency: bool) -> Value:
+def _embedding_backward(
+    call: Call, cotangent: Value, index: Value, rows: Size, padding: Size, by_frequency: bool
+) -> Value:
     count, width = index.size, call.shape[1]
     index = _checked(call, index, rows).reshape(count, 1)
     terms = ops.where(index == padding, 0, ops.at_least_f32(cotangent).reshape(count, width))

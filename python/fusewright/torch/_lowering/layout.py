@@ -32,7 +32,10 @@ def overwritten(x: Value, piece: Value, axis: int, start: Size, step: int = 1) -
     if step == 1:
         after = ops.slice(x, axis, start + piece.shape[axis], None)
         return ops.concat([ops.slice(x, axis, 0, start), piece, after], axis)
-    covered, spread = (ops.unslice(y, axis, x.shape[axis], start, step) for y in (ops.full(piece.shape, True), piece))
+    covered, spread = (
+        ops.unslice(y, axis, x.shape[axis], start, step)
+        for y in (ops.full(piece.shape, True), piece)
+    )
     return ops.where(covered, spread, x)
 
 
@@ -52,7 +55,9 @@ def _permute(call: Call, x: Value, dims: Sequence[int]) -> Value:
 
 
 @lowers("slice.Tensor")
-def _slice(call: Call, x: Value, dim: int = 0, start: Size | None = None, end: Any = None, step: Size = 1) -> Value:
+def _slice(
+    call: Call, x: Value, dim: int = 0, start: Size | None = None, end: Any = None, step: Size = 1
+) -> Value:
     whole = described(call.node.all_input_nodes[0])
     if call.node.args[4:] not in ((), (1,)) and not isinstance(whole.shape[dim], int):
         raise Unsupported("a slice with a step would be compiled for each size")
@@ -99,7 +104,9 @@ def _flip(call: Call, x: Value, dims: Sequence[int]) -> Value:
 def _repeat(call: Call, x: Value, repeats: Sequence[Size]) -> Value:
     shape = (1,) * (len(repeats) - x.ndim) + x.shape
     lined_up = ops.reshape(x, [(1, size) for size in shape])
-    return ops.reshape(ops.broadcast_to(lined_up, list(zip(repeats, shape, strict=True))), call.shape)
+    return ops.reshape(
+        ops.broadcast_to(lined_up, list(zip(repeats, shape, strict=True))), call.shape
+    )
 
 
 @lowers("constant_pad_nd")
@@ -121,10 +128,20 @@ def _pad(call: Call, x: Value, pad: Sequence[Size], value: Operand = 0) -> Value
 
 
 @lowers("slice_scatter")
-def _slice_scatter(call: Call, x: Value, piece: Value, dim: int = 0, start: Size | None = None, end: Any = None, step: Size = 1) -> Value:
+def _slice_scatter(
+    call: Call,
+    x: Value,
+    piece: Value,
+    dim: int = 0,
+    start: Size | None = None,
+    end: Any = None,
+    step: Size = 1,
+) -> Value:
     return overwritten(x, piece, dim, _position(call, 3, start, dim, x.shape[dim]), int(step))
 
 
 @lowers("select_scatter")
 def _select_scatter(call: Call, x: Value, piece: Value, dim: int, index: Size) -> Value:
-    return overwritten(x, ops.expand_dims(piece, dim), dim, _position(call, 3, index, dim, x.shape[dim]))
+    return overwritten(
+        x, ops.expand_dims(piece, dim), dim, _position(call, 3, index, dim, x.shape[dim])
+    )

@@ -17,7 +17,9 @@ Listed = int | Sequence[int]
 class _Windows:
     """Those of a max pool over the last `rank` axes of `x`, for a result of the shape `pooled`."""
 
-    def __init__(self, rank: int, x: Value, pooled: Sequence[Size], geometry: Sequence[Any]) -> None:
+    def __init__(
+        self, rank: int, x: Value, pooled: Sequence[Size], geometry: Sequence[Any]
+    ) -> None:
         size, stride, padding, dilation = (*geometry[:4], *([], 0, 1)[len(geometry) - 1 :])
         self._sizes, self._steps, self._paddings, self._gaps = (
             [given] * rank if isinstance(given, int) else list(given) * (rank // len(given))
@@ -31,7 +33,9 @@ class _Windows:
     def of(self, x: Value, fill: Operand) -> Value:
         widths: list[tuple[Size, Size]] = [(0, 0)] * x.ndim
         for i, axis in enumerate(self._axes):
-            reach = (self._pooled[axis] - 1) * self._steps[i] + (self._sizes[i] - 1) * self._gaps[i] + 1
+            reach = (
+                (self._pooled[axis] - 1) * self._steps[i] + (self._sizes[i] - 1) * self._gaps[i] + 1
+            )
             widths[axis] = (self._paddings[i], max(0, reach - self._paddings[i] - x.shape[axis]))
         x = ops.pad(x, widths, "constant", fill)
         for i, axis in reversed(list(enumerate(self._axes))):
@@ -54,7 +58,11 @@ def _max_pool(rank: int, call: Call, x: Value, *geometry: Any) -> tuple[Value, V
     largest = ops.max(windows, pool.within, keepdims=True)
     # PyTorch picks the last NaN, or else the first of the largest.
     never = 2 ** (31 if positions.dtype == i32 else 63) - 1
-    rank_of = ops.where(ops.isnan(windows), ~positions, ops.where((windows == largest) & (positions >= 0), positions, never))
+    rank_of = ops.where(
+        ops.isnan(windows),
+        ~positions,
+        ops.where((windows == largest) & (positions >= 0), positions, never),
+    )
     best = ops.min(rank_of, pool.within)
     return ops.squeeze(largest, pool.within), ops.where(best < 0, ~best, best)
 
@@ -65,12 +73,17 @@ def _max_pool_backward(rank: int, call: Call, cotangent: Value, x: Value, *rest:
     positions = pool.positions()
     is_chosen = positions == ops.expand_dims(chosen.astype(positions.dtype), pool.within)
     _, pull_back = vjp(lambda y: pool.of(y, 0), ops.at_least_f32(x))
-    result: Value = pull_back(ops.where(is_chosen, ops.expand_dims(ops.at_least_f32(cotangent), pool.within), 0))[0]
+    result: Value = pull_back(
+        ops.where(is_chosen, ops.expand_dims(ops.at_least_f32(cotangent), pool.within), 0)
+    )[0]
     return result
 
 
 def _avg_pool(rank: int, call: Call, x: Value, size: Listed, *rest: Any) -> Value:
-    stride, padding, ceil_mode, counts_padding, divisor = (*rest, *([], 0, False, True, None)[len(rest) :])
+    stride, padding, ceil_mode, counts_padding, divisor = (
+        *rest,
+        *([], 0, False, True, None)[len(rest) :],
+    )
     if divisor is not None or not is_floating(x.dtype):
         raise Unsupported("the divisor is overridden, or the tensor is not floating-point")
     pool = ops.avg_pool2d if rank == 2 else ops.avg_pool3d  # noqa: PLR2004

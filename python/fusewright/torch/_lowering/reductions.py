@@ -10,22 +10,30 @@ from fusewright.torch._lowering.table import Call, Unsupported, at_least_1d, low
 Axes = int | Sequence[int] | None
 
 
-def _reduced(call: Call, operation: Callable[..., Value], x: Value, dim: Axes, **more: Any) -> Value:
+def _reduced(
+    call: Call, operation: Callable[..., Value], x: Value, dim: Axes, **more: Any
+) -> Value:
     """To PyTorch, no axes means all of them."""
     axes = None if x.ndim == 0 or (isinstance(dim, Sequence) and not dim) else dim
     return ops.reshape(operation(x, axes, **more), call.shape)
 
 
 def _accumulation(operation: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, dim=None, keepdim=False: _reduced(call, operation, widened(x, call.dtype), dim)
+    return lambda call, x, dim=None, keepdim=False: _reduced(
+        call, operation, widened(x, call.dtype), dim
+    )
 
 
 def _selection(operation: Callable[..., Value]) -> Callable[..., Value]:
     return lambda call, x, dim=None, keepdim=False: _reduced(call, operation, x, dim)
 
 
-def _with_position(value: Callable[..., Value], position: Callable[..., Value]) -> Callable[..., Any]:
-    return lambda call, x, dim, keepdim=False: [_reduced(call, f, x, dim) for f in (value, position)]
+def _with_position(
+    value: Callable[..., Value], position: Callable[..., Value]
+) -> Callable[..., Any]:
+    return lambda call, x, dim, keepdim=False: [
+        _reduced(call, f, x, dim) for f in (value, position)
+    ]
 
 
 def _truth(operation: Callable[..., Value]) -> Callable[..., Value]:
@@ -36,7 +44,9 @@ def _truth(operation: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def _scan(operation: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, dim: ops.reshape(operation(at_least_1d(widened(x, call.dtype)), dim), call.shape)
+    return lambda call, x, dim: ops.reshape(
+        operation(at_least_1d(widened(x, call.dtype)), dim), call.shape
+    )
 
 
 lowers("sum")(_accumulation(ops.sum))
@@ -55,10 +65,14 @@ lowers("cumprod")(_scan(ops.cumprod))
 
 
 @lowers("var.correction")
-def _var(call: Call, x: Value, dim: Axes = None, *, correction: Any = None, keepdim: bool = False) -> Value:
+def _var(
+    call: Call, x: Value, dim: Axes = None, *, correction: Any = None, keepdim: bool = False
+) -> Value:
     if isinstance(correction, Value):
         raise Unsupported("the correction is not a constant")
-    return _reduced(call, ops.var, widened(x, call.dtype), dim, ddof=1 if correction is None else correction)
+    return _reduced(
+        call, ops.var, widened(x, call.dtype), dim, ddof=1 if correction is None else correction
+    )
 
 
 @lowers("var_mean.correction")

@@ -22,7 +22,18 @@ from fusewright.torch._tensors import described, example, tensors_of
 Size = int | Dim
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The result's fake tensor says all that these do.
-_RESULT_OPTIONS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "requires_grad"}
+_RESULT_OPTIONS = {
+    "dtype",
+    "layout",
+    "device",
+    "pin_memory",
+    "memory_format",
+    "non_blocking",
+    "requires_grad",
+}
+
+
+_RESULT_SIZES = {"size", "end", "length"}
 
 
 class Unsupported(Exception):
@@ -57,7 +68,9 @@ class Call:
 _table: dict[str, Lowering] = {}
 
 
-def lowers(names: str, *, is_random: bool = False, skips_first: bool = False) -> Callable[[_Function], _Function]:
+def lowers(
+    names: str, *, is_random: bool = False, skips_first: bool = False
+) -> Callable[[_Function], _Function]:
     """A name is one overload, as in `max.dim`, or all that write no argument, as in `add`."""
 
     def register(function: _Function) -> _Function:
@@ -81,8 +94,12 @@ def _given_nodes(node: fx.Node) -> Iterator[tuple[fx.Node, bool]]:
     lowering = find_lowering(node.target)
     assert lowering is not None and isinstance(node.target, OpOverload)
     for position, parameter in enumerate(node.target._schema.arguments):
-        given = node.args[position] if position < len(node.args) else node.kwargs.get(parameter.name)
+        given = (
+            node.args[position] if position < len(node.args) else node.kwargs.get(parameter.name)
+        )
         is_size = "int" in str(parameter.type).lower()
+        if is_size and parameter.name in _RESULT_SIZES:
+            continue
         for item in given if isinstance(given, list | tuple) else [given]:
             if isinstance(item, fx.Node) and not (position == 0 and lowering.skips_first):
                 yield item, is_size
@@ -112,12 +129,13 @@ def lower(
 ) -> Any:
     lowering = find_lowering(node.target)
     assert lowering is not None
-    sizes = {given for given, is_size in _given_nodes(node) if is_size}
+    given_as: dict[fx.Node, Any] = {
+        given: size_of(described(given)) if is_size else value_of(given)
+        # A size that is also an operand serves as both.
+        for given, is_size in sorted(_given_nodes(node), key=operator.itemgetter(1))
+    }
     options = {name: given for name, given in node.kwargs.items() if name not in _RESULT_OPTIONS}
-    args, kwargs = fx.node.map_arg(
-        (node.args[lowering.skips_first :], options),
-        lambda given: size_of(described(given)) if given in sizes else value_of(given),
-    )
+    args, kwargs = fx.node.map_arg((node.args[lowering.skips_first :], options), given_as.get)
     if any(isinstance(given, complex) for given in (*args, *kwargs.values())):
         raise Unsupported("fusewright has no complex numbers")
     expected = [(to_dtype(x.dtype), tuple(map(size_of, x.shape))) for x in tensors_of(node)]

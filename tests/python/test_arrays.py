@@ -1,0 +1,105 @@
+"""Memory that is shared with NumPy and through DLPack, on the CPU and on a GPU."""
+
+import ctypes
+
+import fusewright as fw
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+DEVICES = fw.info().devices
+double = fw.jit(lambda x: x + x)
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.array = array
+        self.streams = []
+
+    def __dlpack__(self, **options):
+        self.streams.append(options.get("stream"))
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("dtype", "? u1 i1 i2 i4 i8 f2 f4 f8".split())
+@pytest.mark.parametrize("wrap", [lambda x: x, OnlyDlpack, fw.Tensor])
+def test_any_dtype_and_strides(dtype, wrap):
+    x = np.arange(24).astype(dtype).reshape(4, 6)
+    for view in (x, x.T, x[::-1, 1::2], np.broadcast_to(x[0], (3, 6)), x[:0], x[1, 1, ...]):
+        assert_array_equal(double(wrap(view)), view + view, strict=True)
+
+
+def test_nothing_is_copied():
+    x = np.arange(6.0).reshape(2, 3).T
+    assert np.shares_memory(np.asarray(fw.Tensor(x)), x)
+    result = double(x)
+    assert np.shares_memory(np.asarray(result), np.from_dlpack(result))
+    assert not np.shares_memory(np.array(result), result.numpy())
+    assert not np.shares_memory(np.from_dlpack(result, copy=True), result.numpy())
+
+
+def test_an_array_outlives_its_tensor():
+    arrays = [np.asarray(double(np.full(100_000, i))) for i in range(3)]
+    assert [array[-1] for array in arrays] == [0, 2, 4]
+
+
+def test_into_writes_over_an_argument_or_a_view():
+    x = np.arange(6.0)
+    double.into(x, x)
+    double.into(x[::-2], x[:3])
+    assert x.tolist() == [0, 8, 4, 4, 8, 0]
+    x.flags.writeable = False
+    with pytest.raises(fw.Error, match="const"):
+        double.into(x, np.ones(6))
+    assert not np.asarray(fw.Tensor(x)).flags.writeable
+
+
+@pytest.mark.parametrize("dtype", ["c8", "u4", ">f4", "U1", "O"])
+def test_other_dtypes_are_refused(dtype):
+    with pytest.raises((TypeError, BufferError), match="dtype|DLPack"):
+        double(np.ones(3, dtype))
+
+
+def test_bf16_is_converted_only_on_request():
+    result = fw.jit(lambda x: x.astype(fw.bf16))(np.float32([1.5]))
+    assert (result.dtype, result.shape, float(result), str(result)) == (
+        fw.bf16,
+        (1,),
+        1.5,
+        "bf16[1] [1.5]",
+    )
+    with pytest.raises(TypeError, match="no bf16"):
+        np.asarray(result)
+
+
+@pytest.mark.parametrize("device", DEVICES, ids=str)
+def test_programs(device, tmp_path):
+    (tmp_path / "a.fw").write_text("input x: f32[N]\ny = x * x\ntotal = sum(y)\noutput y, total")
+    fw.load(tmp_path / "a.fw").with_gradients("x").save(tmp_path / "a.safetensors")
+    program = fw.load(tmp_path / "a.safetensors", device)
+    assert program.inputs == [("x", fw.f32, ("N",))]
+    x = fw.Tensor(np.float32([1, 2])).to(device)
+    results = {name: y.tolist() for name, y in program.run({"x": x}).items()}
+    assert results == {"y": [1, 4], "total": 5, "grad_x": [2, 4]}
+    assert fw.jit(lambda x: program(x + 1)[1])(x).item() == 13
+    with pytest.raises(fw.Error, match="'x'"):
+        program.run({})
+
+
+@pytest.mark.parametrize("device", DEVICES[1:2], ids=str)
+def test_a_gpu_array_is_told_which_stream_reads_it(device):
+    x = OnlyDlpack(fw.Tensor(np.float32([1, 2])).to(device))
+    assert double(x).device == device
+    assert x.streams[-1] == 1
+    driver, context, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
+    assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
+    with fw.stream(handle.value, device):
+        result = double(x)
+    assert (x.streams[-1], result.tolist()) == (handle.value, [2, 4])
+    with pytest.raises(TypeError, match="cuda:0"):
+        np.asarray(result)
