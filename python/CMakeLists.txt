@@ -16,7 +16,7 @@ target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE fusewright)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 
-nanobind_add_stub(core_stub MODULE _core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package} DEPENDS _core)
+nanobind_add_stub(core_stub MODULE _core INCLUDE_PRIVATE OUTPUT ${package}/_core.pyi PYTHON_PATH ${package} DEPENDS _core)
 add_custom_command(OUTPUT ${package}/ops.py
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/generate_ops.py ${package}
   DEPENDS _core generate_ops.py)

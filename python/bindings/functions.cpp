@@ -101,7 +101,7 @@ Tensor transposed(const Tensor& tensor, const std::vector<int>& order) {
 }
 
 void call_into(const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
-               const Objects& leaves, const nb::typed<nb::list, nb::object>& outputs) {
+               const Objects& leaves, const nb::list& outputs) {
   std::vector<nb::ndarray<nb::ro>> loans;
   std::vector<Tensor> targets;
   targets.reserve(outputs.size());

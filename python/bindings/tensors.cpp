@@ -101,7 +101,7 @@ void bind_tensors(nb::module_& module) {
             return dtype ? self.to(*dtype) : self.to(Device::named(name));
           },
           "target"_a, WithoutGil())
-      .def("numpy", to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"))
+      .def("numpy", to_numpy, nb::sig("def numpy(self) -> numpy.ndarray"))
       .def("item", to_number, nb::sig("def item(self) -> typing.Any"))
       .def(
           "tolist", [](const Tensor& self) { return to_readable_numpy(self).attr("tolist")(); },
@@ -120,7 +120,7 @@ void bind_tensors(nb::module_& module) {
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none(),
           nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
-                  "numpy.typing.NDArray[typing.Any]"))
+                  "numpy.ndarray"))
       .def("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__",

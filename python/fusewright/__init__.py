@@ -4,8 +4,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from fusewright import _libraries as _libraries  # First, to explain a library that is missing.
-from fusewright import ops as ops
+from fusewright import _libraries, ops  # noqa: F401 - the first explains a library that is missing
 from fusewright._autodiff import custom_vjp, grad, gradcheck, gradients, value_and_grad, vjp
 from fusewright._core import (
     Device,
@@ -31,7 +30,7 @@ from fusewright._value import Value, assign
 from fusewright.ops import *  # noqa: F403
 
 if _TYPE_CHECKING:
-    from fusewright import torch as torch
+    from fusewright import torch as torch  # noqa: PLC0414
 
 __version__ = "0.1.0"
 

@@ -24,7 +24,7 @@ def _distinguished(tree: Any) -> Any:
 
 
 def gradients(outputs: Any, inputs: Any, cotangents: Any = None) -> Any:
-    """Inside a trace: the gradients of the sum of `outputs` times `cotangents`, arranged as `inputs`.
+    """Inside a trace: the gradients of the sum of `outputs * cotangents`, arranged as `inputs`.
 
     Each is a value, or a tuple, a list or a dict of them. An input that is not used gets zeros.
     """
@@ -75,7 +75,7 @@ def vjp(function: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], 
 
 def custom_vjp(
     forward: Callable[..., Value],
-    backward: Callable[[list[Value], Value, Value], Sequence[Value | None]],
+    backward: Callable[[list[Value], Value, Value], Value | Sequence[Value | None]],
     *,
     elementwise: bool = False,
 ) -> Callable[..., Value]:
@@ -87,7 +87,7 @@ def custom_vjp(
 
     def rule(inputs: Sequence[Node], output: Node, cotangent: Node) -> list[Node]:
         found = backward(list(map(Value, inputs)), Value(output), Value(cotangent))
-        return list(map(to_node, [found] if isinstance(found, Value) else found))
+        return [to_node(found)] if isinstance(found, Value) else list(map(to_node, found))
 
     def expand(inputs: Sequence[Node]) -> Node:
         return to_node(forward(*map(Value, inputs)))

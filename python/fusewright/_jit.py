@@ -116,7 +116,7 @@ class Function:
             return tuple(leaves), {}
         return _tree.unflatten(self._arrangements[number], leaves)
 
-    def _trace(self, number: int, inputs: list[Node]) -> tuple[int, list[Node]]:
+    def _trace(self, number: int, inputs: Sequence[Node]) -> tuple[int, list[Node]]:
         args, kwargs = self._unflatten(number, list(map(Value, inputs)))
         with tracing():
             arrangement, results = _tree.flatten(self._function(*args, **kwargs))

@@ -54,7 +54,7 @@ class Program:
     def run(
         self, inputs: Mapping[str, Array] | Sequence[Array]
     ) -> dict[str, Tensor] | list[Tensor]:
-        """Maps a dict to a dict, or a list to a list. It compiles on first use, and is thread-safe."""
+        """Maps a dict to a dict, or a list to a list. Thread-safe. It compiles on first use."""
         if isinstance(inputs, Sequence):
             return self._program.run(list(map(Tensor, inputs)))
         if not isinstance(inputs, Mapping):

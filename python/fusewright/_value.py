@@ -134,12 +134,14 @@ class Value:
 
     def __bool__(self) -> NoReturn:
         fail(
-            f"{self} has no contents while it is traced; use where in place of if, and & in place of and"
+            f"{self} has no contents while it is traced; "
+            "use where in place of if, and & in place of and"
         )
 
-    def __index__(self) -> NoReturn:
+    def __index__(self) -> NoReturn:  # noqa: PLE0305
         fail(
-            f"{self} has no contents while it is traced; if it is an argument, list it in jit's static"
+            f"{self} has no contents while it is traced; "
+            "if it is an argument, list it in jit's static"
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
@@ -211,7 +213,8 @@ def assign(target: Array | Variable, value: Operand) -> None:
     """Inside a trace: each call writes `value` into a captured array, after every read of it."""
     if isinstance(target, Value):
         fail(
-            "assign: the target must be an array that the function captures; to write an argument, use into"
+            "assign: the target must be an array that the function captures; "
+            "to write an argument, use into"
         )
     if isinstance(target, Variable):
         _core.assign(target, to_node(value))

@@ -37,7 +37,7 @@ def test_every_operation_of_the_table_is_a_function():
     "formula",
     [
         lambda m, x: (2 - x) * (1 / (abs(x) + 1)) ** 2 + x // 0.5 - -x % 3,
-        lambda m, x: ((x > 0) & ~(x >= 1) | (x == 0)) ^ (0.5 < x),
+        lambda m, x: ((x > 0) & ~(x >= 1) | (x == 0)) ^ (x > 0.5),
         lambda m, x: X * x + x @ x[0].T[:, :1] * np.float32(2),
         lambda m, x: m.where(x > 0, m.sqrt(m.abs(x)), 0).astype(np.float64),
         lambda m, x: x.sum(axis=(0, 2)) + x.mean() + m.var(x, (0, -1), ddof=1),

@@ -17,7 +17,8 @@ _ADDED = """
     _batch_norm_no_update _batch_norm_with_update_functional _log_softmax
     _native_batch_norm_legit _native_batch_norm_legit_functional _softmax
     _native_batch_norm_legit_no_training batch_norm_backward dist elu hardtanh leaky_relu
-    native_batch_norm native_group_norm native_layer_norm narrow_copy permute_copy unbind_copy view_copy
+    native_batch_norm native_group_norm native_layer_norm narrow_copy permute_copy unbind_copy
+    view_copy
 """
 # Their pieces would be slower than PyTorch's kernels, or would fall back themselves.
 _KEPT_WHOLE = """
@@ -62,6 +63,12 @@ def _guarded(operator: Any, decomposition: Callable[..., Any]) -> Callable[..., 
     def decompose(*args: Any, **kwargs: Any) -> Any:
         given = tree_leaves((args, kwargs))
         if any(isinstance(x, torch.Tensor) and why_foreign(x) for x in given):
+            return NotImplemented
+        # The pieces of linspace would round its ends to integers at another step.
+        if (
+            operator._opname.endswith("space")
+            and not (kwargs.get("dtype") or torch.float).is_floating_point
+        ):
             return NotImplemented
         result = decomposition(*args, **kwargs)
         if result is NotImplemented or operator.is_view:

@@ -1,6 +1,7 @@
 """Traces a region's nodes as fusewright's operations."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -83,7 +84,7 @@ class Recipe:
         ]
         return [order if order and order != sorted(order) else [] for order in orders]
 
-    def trace(self, arrangement: int, arguments: list[Node]) -> tuple[int, list[Node]]:
+    def trace(self, arrangement: int, arguments: Sequence[Node]) -> tuple[int, list[Node]]:
         given = list(map(Value, arguments))
         values: dict[fx.Node, Any] = dict(zip(self.inputs, given, strict=False))
         for node in self.inputs:

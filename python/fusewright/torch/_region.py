@@ -30,10 +30,9 @@ class _Sized(NamedTuple):
 def _allocator(
     shape: tuple[int, ...], strides: tuple[int, ...], like: torch.Tensor
 ) -> Callable[[], torch.Tensor]:
-    if like.is_cpu:  # It skips the dispatcher, and takes less than half the time.
-        return functools.partial(
-            torch._C._dynamo.guards._empty_strided_cpu, shape, strides, like.dtype
-        )
+    allocate = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
+    if like.is_cpu and allocate:  # It skips the dispatcher, and takes less than half the time.
+        return functools.partial(allocate, shape, strides, like.dtype)
     return functools.partial(
         torch.empty_strided, shape, strides, dtype=like.dtype, device=like.device
     )

@@ -95,7 +95,8 @@ class Survey:
 
     def readers_of(self, node: fx.Node) -> list[fx.Node]:
         """All that use its memory, through any views."""
-        readers, pending = [], [node]
+        readers: list[fx.Node] = []
+        pending = [node]
         while pending:
             for user in pending.pop().users:
                 (pending if is_alias(user) else readers).append(user)
@@ -122,12 +123,8 @@ class Survey:
         if reason is None:
             return Role.VIEW if is_alias(node) else Role.FUSED
         if not is_alias(node):
-            name = (
-                node.target
-                if isinstance(node.target, OpOverload)
-                else getattr(node.target, "__name__", node.target)
-            )
-            self.fallbacks.append(Fallback(str(name), reason, location_of(node)))
+            name = str(node.target) if isinstance(node.target, OpOverload) else node.name
+            self.fallbacks.append(Fallback(name, reason, location_of(node)))
         return Role.EXTERNAL
 
     def _why_not_lowered(self, node: fx.Node) -> str | None:

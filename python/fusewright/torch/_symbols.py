@@ -52,7 +52,7 @@ def atoms_of(expression: Expression) -> Iterator[Expression]:
 
 def may_be_negative(size: Any) -> bool:
     """Whether one of its atoms may be, and so could not be the length of an axis."""
-    if not isinstance(size, torch.SymInt):
+    if not isinstance(size, torch.SymInt) or size.node.shape_env is None:
         return False
     bounds = size.node.shape_env.bound_sympy
     return any(bounds(atom).lower < 0 for atom in atoms_of(size.node.expr))

@@ -1,6 +1,13 @@
 """ATen's operators in terms of fusewright's. Each module fills the table for one family."""
 
-from fusewright.torch._lowering import creation, elementwise, indexing, layout, pooling, reductions  # noqa: F401
+from fusewright.torch._lowering import (  # noqa: F401
+    creation,
+    elementwise,
+    indexing,
+    layout,
+    pooling,
+    reductions,
+)
 from fusewright.torch._lowering.elementwise import DIVISOR_CHECK
 from fusewright.torch._lowering.libraries import is_library_call
 from fusewright.torch._lowering.table import (

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from torch import fx
+
 from fusewright import ops
 from fusewright._dim import Dim
 from fusewright._indexing import select
@@ -117,7 +119,7 @@ def _pad(call: Call, x: Value, pad: Sequence[Size], value: Operand = 0) -> Value
     for position, width in enumerate(pad):
         axis, side = x.ndim - 1 - position // 2, position % 2
         given = listed[position]
-        if (given if isinstance(given, int) else example(described(given))) >= 0:
+        if (example(described(given)) if isinstance(given, fx.Node) else width) >= 0:
             widths[axis][side] = width
     padded = ops.pad(x, widths, "constant", converted(value, x.dtype)) if x.ndim else x
     # A negative width crops.

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fusewright import ops
@@ -14,13 +14,17 @@ from fusewright.torch._lowering.table import Call, Size, Unsupported, is_floatin
 Listed = int | Sequence[int]
 
 
+def _with_defaults(given: Sequence[Any], defaults: list[Any]) -> list[Any]:
+    return [*given, *defaults[len(given) :]]
+
+
 class _Windows:
     """Those of a max pool over the last `rank` axes of `x`, for a result of the shape `pooled`."""
 
     def __init__(
         self, rank: int, x: Value, pooled: Sequence[Size], geometry: Sequence[Any]
     ) -> None:
-        size, stride, padding, dilation = (*geometry[:4], *([], 0, 1)[len(geometry) - 1 :])
+        size, stride, padding, dilation = _with_defaults(geometry[:4], [None, [], 0, 1])
         self._sizes, self._steps, self._paddings, self._gaps = (
             [given] * rank if isinstance(given, int) else list(given) * (rank // len(given))
             for given in (size, stride or size, padding, dilation)
@@ -86,7 +90,7 @@ def _avg_pool(rank: int, call: Call, x: Value, size: Listed, *rest: Any) -> Valu
     )
     if divisor is not None or not is_floating(x.dtype):
         raise Unsupported("the divisor is overridden, or the tensor is not floating-point")
-    pool = ops.avg_pool2d if rank == 2 else ops.avg_pool3d  # noqa: PLR2004
+    pool = {2: ops.avg_pool2d, 3: ops.avg_pool3d}[rank]
     return pool(x, size, stride or None, padding, ceil_mode, counts_padding)
 
 
@@ -106,13 +110,14 @@ def _adaptive_avg_pool_backward(rank: int, call: Call, cotangent: Value, x: Valu
     return vjp(lambda y: _adaptive_avg_pool(rank, call, y, size), x)[1](cotangent)[0]
 
 
-for _rank in (2, 3):
-    for _name, _function in {
-        f"max_pool{_rank}d_with_indices": _max_pool,
-        f"max_pool{_rank}d_with_indices_backward": _max_pool_backward,
-        f"avg_pool{_rank}d": _avg_pool,
-        f"avg_pool{_rank}d_backward": _avg_pool_backward,
-        f"_adaptive_avg_pool{_rank}d": _adaptive_avg_pool,
-        f"_adaptive_avg_pool{_rank}d_backward": _adaptive_avg_pool_backward,
-    }.items():
-        lowers(_name)(functools.partial(_function, _rank))
+_BY_NAME: dict[str, Callable[..., Any]] = {
+    "max_pool{}d_with_indices": _max_pool,
+    "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "avg_pool{}d": _avg_pool,
+    "avg_pool{}d_backward": _avg_pool_backward,
+    "_adaptive_avg_pool{}d": _adaptive_avg_pool,
+    "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
+}
+for _name, _function in _BY_NAME.items():
+    for _rank in (2, 3):
+        lowers(_name.format(_rank))(functools.partial(_function, _rank))
