@@ -15,7 +15,7 @@ endif()
 add_library(fusewright SHARED ${sources})
 add_library(fusewright::fusewright ALIAS fusewright)
 # Raise this whenever the layout of a public type changes.
-set_target_properties(fusewright PROPERTIES SOVERSION 1)
+set_target_properties(fusewright PROPERTIES SOVERSION 2)
 target_compile_features(fusewright PUBLIC cxx_std_20)
 target_include_directories(fusewright
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -54,7 +54,11 @@ std::ostream& operator<<(std::ostream& stream, Device device);
 /// it.
 class StreamScope {
  public:
-  explicit StreamScope(void* stream, Device device = Device::cuda());
+  /// `none` is for a caller that orders its streams itself. The enclosing stream is left alone.
+  enum class Ordering : std::uint8_t { with_enclosing, none };
+
+  explicit StreamScope(void* stream, Device device = Device::cuda(),
+                       Ordering ordering = Ordering::with_enclosing);
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
   ~StreamScope();
@@ -64,6 +68,7 @@ class StreamScope {
 
   void* stream_;
   Device device_;
+  Ordering ordering_;
   const StreamScope* outer_;
 };
 

@@ -71,6 +71,14 @@ const Exchange* exchange_of(nb::handle array) {
   return exchange->major == 1 && exchange->describe != nullptr ? exchange : nullptr;
 }
 
+/// PyTorch exports such a tensor's memory without its sign.
+void refuse_lazy_negation(nb::handle array) {
+  static PyObject* const name = PyUnicode_InternFromString("is_neg");
+  PyObject* method = _PyType_Lookup(Py_TYPE(array.ptr()), name);
+  if (method != nullptr && nb::handle(method)(array).is(Py_True))
+    throw nb::type_error("a tensor is lazily negated; call resolve_neg() on it first");
+}
+
 /// Nothing if the array's library works on another stream than ours, and so must be told to wait.
 std::optional<Tensor> exchanged(const Exchange& exchange, nb::handle array) {
   nb::dlpack::dltensor view;
@@ -144,6 +152,7 @@ std::optional<Borrowed> loaned(nb::handle array) {
 std::optional<Borrowed> borrow(nb::handle array, bool to_write) {
   if (std::optional<Borrowed> found = buffered(array)) return found;
   if (nb::isinstance<Tensor>(array)) return Borrowed{nb::cast<Tensor>(array)};
+  refuse_lazy_negation(array);
   if (const Exchange* exchange = exchange_of(array)) {
     if (std::optional<Tensor> tensor = exchanged(*exchange, array))
       return Borrowed{std::move(*tensor)};
@@ -154,6 +163,7 @@ std::optional<Borrowed> borrow(nb::handle array, bool to_write) {
 
 Tensor share(nb::handle array) {
   if (nb::isinstance<Tensor>(array)) return nb::cast<Tensor>(array);
+  refuse_lazy_negation(array);
   std::optional<Borrowed> found = loaned<nb::ndarray<>>(array);
   if (!found) found = loaned<nb::ndarray<nb::ro>>(array);
   if (found) return found->tensor.keeping_alive(std::make_shared<nb::ndarray<nb::ro>>(found->loan));
@@ -183,10 +193,11 @@ nb::object lend(const Tensor& tensor) {
 template nb::object lend<nb::numpy>(const Tensor&);
 template nb::object lend<nb::array_api>(const Tensor&);
 
-Stream::Stream(std::uintptr_t handle, Device device)
+Stream::Stream(std::uintptr_t handle, Device device, bool is_ordered)
     : handle_(handle),
       device_(device),
-      scope_(std::bit_cast<void*>(handle), device),
+      scope_(std::bit_cast<void*>(handle), device,
+             is_ordered ? StreamScope::Ordering::with_enclosing : StreamScope::Ordering::none),
       outer_(std::exchange(innermost, this)) {}
 
 std::uintptr_t Stream::current(Device device) {

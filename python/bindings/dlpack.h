@@ -26,7 +26,7 @@ nb::object lend(const Tensor& tensor);
 /// A `StreamScope` that also tells the producers of arrays which stream will read them.
 class Stream {
  public:
-  Stream(std::uintptr_t handle, Device device);
+  Stream(std::uintptr_t handle, Device device, bool is_ordered);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() { innermost = outer_; }

@@ -69,7 +69,7 @@ class Call {
     const auto restore = [&](const Call* /*self*/) { current_tracer = outer; };
     const std::unique_ptr<const Call, decltype(restore)> guard(this, restore);
     try {
-      const nb::gil_scoped_release release;
+      const GilRelease release;
       return work(arguments);
     } catch (TracingFailed& failure) {
       throw std::move(failure.cause);
@@ -108,7 +108,7 @@ void call_into(const Compiled& self, const Tracer& tracer, std::int64_t arrangem
   for (const nb::handle output : outputs) {
     const std::size_t i = targets.size();
     std::optional<Borrowed> target = borrow(output, true);
-    if (!target)
+    if (!target || !target->tensor.is_writable())
       throw nb::type_error(
           ("into: output " + std::to_string(i + 1) + " is not a writable array").c_str());
     if (target->loan.is_valid()) loans.push_back(std::move(target->loan));

@@ -21,7 +21,7 @@ nb::object to_numpy(const Tensor& tensor) {
 /// A copy if NumPy could not share the memory.
 nb::object to_readable_numpy(Tensor tensor) {
   {
-    const nb::gil_scoped_release release;
+    const GilRelease release;
     tensor = tensor.to(Device::cpu()).to(tensor.dtype() == bf16 ? f32 : tensor.dtype());
   }
   return to_numpy(tensor);
@@ -37,7 +37,7 @@ nb::object to_capsule(const Tensor& tensor, std::optional<std::intptr_t> stream,
   if (wants_host && copy == false && tensor.device() != Device::cpu())
     throw nb::buffer_error("the tensor must be copied to reach the CPU");
   {
-    const nb::gil_scoped_release release;
+    const GilRelease release;
     if (wants_host) lent = lent.to(Device::cpu());
     if (copy == true) lent = lent.clone();
     const auto ours = std::max<std::intptr_t>(Stream::current(lent.device()), 1);
@@ -66,8 +66,8 @@ void bind_devices(nb::module_& module) {
   };
   nb::class_<OpenStream>(module, "OpenStream")
       .def("__init__",
-           [](OpenStream* self, std::uintptr_t handle, Device device) {
-             new (self) OpenStream{std::make_unique<Stream>(handle, device)};
+           [](OpenStream* self, std::uintptr_t handle, Device device, bool is_ordered) {
+             new (self) OpenStream{std::make_unique<Stream>(handle, device, is_ordered)};
            })
       .def("close", [](OpenStream& self) { self.stream.reset(); });
 }
@@ -101,7 +101,7 @@ void bind_tensors(nb::module_& module) {
             return dtype ? self.to(*dtype) : self.to(Device::named(name));
           },
           "target"_a, WithoutGil())
-      .def("numpy", to_numpy, nb::sig("def numpy(self) -> numpy.ndarray"))
+      .def("numpy", to_numpy, nb::sig("def numpy(self) -> typing.Any"))
       .def("item", to_number, nb::sig("def item(self) -> typing.Any"))
       .def(
           "tolist", [](const Tensor& self) { return to_readable_numpy(self).attr("tolist")(); },

@@ -44,7 +44,9 @@ def pick(x: Value, indices: dict[int, Value], operation: str, is_apart: bool = F
 
 
 def _to_index(item: Any) -> Value:
-    index = ops.stack(list(map(_to_index, item))) if isinstance(item, list) else to_value(item)
+    if isinstance(item, list | tuple):
+        return ops.stack(list(map(_to_index, item))) if item else ops.arange(0)
+    index = to_value(item)
     if index.dtype == bool_:
         fail("a mask cannot index, since the result's shape would depend on data; use where")
     return index

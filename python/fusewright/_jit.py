@@ -120,6 +120,7 @@ class Function:
         args, kwargs = self._unflatten(number, list(map(Value, inputs)))
         with tracing():
             arrangement, results = _tree.flatten(self._function(*args, **kwargs))
+            _tree.check_result(arrangement)
             return self._number_of(arrangement), list(map(to_node, results))
 
 

@@ -1,6 +1,9 @@
 """Converts between nested tuples, lists and dicts, and a flat list of their arrays and numbers."""
 
+import numbers
+from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy
@@ -11,10 +14,10 @@ from fusewright._value import Value
 
 
 class Static(NamedTuple):
-    """Something that is not traced. The type tells 1 from 1.0 and True."""
+    """Something that is not traced. The spelling tells 1 from 1.0, and 0.0 from -0.0."""
 
-    kind: type
     value: Hashable
+    spelling: str
 
 
 class Branch(NamedTuple):
@@ -35,25 +38,34 @@ def static(value: Any) -> Static:
             f"a {type(value).__name__} is not an array, a number, a tuple, a list or a dict, "
             "and is not hashable, so jit cannot tell when it changes"
         ) from None
-    return Static(type(value), value)
+    return Static(value, repr(value) if isinstance(value, tuple | numbers.Number) else "")
 
 
 def is_leaf_type(kind: type) -> bool:
     numeric = (int, float, Value, Variable, Dim, numpy.number)
-    return kind is not bool and (issubclass(kind, numeric) or hasattr(kind, "__dlpack__"))
+    return not issubclass(kind, bool | Enum) and (
+        issubclass(kind, numeric) or hasattr(kind, "__dlpack__")
+    )
+
+
+def _in_order(keys: Iterable[Hashable]) -> list[Hashable]:
+    """So that two dicts with the same keys, such as results and their cotangents, line up."""
+    return sorted(keys, key=repr)
 
 
 def _flatten(tree: Any, leaves: list[Any]) -> Arrangement:
     if isinstance(tree, Static):
         return tree
     if isinstance(tree, dict):
-        return Branch(dict, tuple(tree), tuple(_flatten(item, leaves) for item in tree.values()))
+        children = {key: _flatten(tree[key], leaves) for key in _in_order(tree)}
+        kind = OrderedDict if isinstance(tree, OrderedDict) else dict
+        return Branch(kind, tuple(tree), tuple(children.values()))
     if isinstance(tree, tuple | list):
         return Branch(type(tree), (), tuple(_flatten(item, leaves) for item in tree))
     if not is_leaf_type(type(tree)):
         return static(tree)
     if isinstance(tree, numpy.number):
-        tree = tree.item()
+        tree = numpy.asarray(tree)
     leaves.append(int(tree) if isinstance(tree, int) else tree)
     return None
 
@@ -70,10 +82,23 @@ def _build(arrangement: Arrangement, leaves: Iterator[Any]) -> Any:
         return arrangement.value
     kind, keys, children = arrangement
     items = [_build(child, leaves) for child in children]
-    if kind is dict:
-        return dict(zip(keys, items, strict=True))
+    if issubclass(kind, dict):
+        by_key = dict(zip(_in_order(keys), items, strict=True))
+        return kind((key, by_key[key]) for key in keys)
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 
 def unflatten(arrangement: Arrangement, leaves: Iterable[Any]) -> Any:
     return _build(arrangement, iter(leaves))
+
+
+def check_result(arrangement: Arrangement) -> None:
+    """An object of any other class could hide values of the trace."""
+    if isinstance(arrangement, Branch):
+        for child in arrangement.children:
+            check_result(child)
+    elif arrangement and not isinstance(arrangement.value, bool | str | Enum | None):
+        raise TypeError(
+            f"a compiled function cannot return a {type(arrangement.value).__name__}; "
+            "return values, or tuples, lists and dicts of them"
+        )

@@ -164,12 +164,13 @@ def to_node(operand: Operand | None) -> Node:
         return operand._node
     if operand is None:
         return Node()
-    plain = operand.item() if isinstance(operand, numpy.generic) else operand
-    if isinstance(plain, bool | float | Variable):
-        return Node(plain)
-    if isinstance(plain, int):
-        return Node(to_i64(plain))
-    return Node(to_size(plain)) if isinstance(plain, Dim) else Node(capture(plain))
+    if isinstance(operand, numpy.generic):
+        return apply("cast", operand.item(), dtype=operand.dtype)._node
+    if isinstance(operand, bool | float | Variable):
+        return Node(operand)
+    if isinstance(operand, int):
+        return Node(to_i64(operand))
+    return Node(to_size(operand)) if isinstance(operand, Dim) else Node(capture(operand))
 
 
 def to_value(operand: Operand) -> Value:

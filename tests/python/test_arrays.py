@@ -52,7 +52,7 @@ def test_into_writes_over_an_argument_or_a_view():
     double.into(x[::-2], x[:3])
     assert x.tolist() == [0, 8, 4, 4, 8, 0]
     x.flags.writeable = False
-    with pytest.raises(fw.Error, match="const"):
+    with pytest.raises(TypeError, match="not a writable array"):
         double.into(x, np.ones(6))
     assert not np.asarray(fw.Tensor(x)).flags.writeable
 
@@ -101,5 +101,7 @@ def test_a_gpu_array_is_told_which_stream_reads_it(device):
     with fw.stream(handle.value, device):
         result = double(x)
     assert (x.streams[-1], result.tolist()) == (handle.value, [2, 4])
+    with fw.stream(handle.value, device, ordered=False):
+        assert double(result).tolist() == [4, 8]
     with pytest.raises(TypeError, match="cuda:0"):
         np.asarray(result)

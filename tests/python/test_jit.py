@@ -2,6 +2,8 @@
 
 import gc
 import inspect
+import signal
+import subprocess
 import sys
 import threading
 import weakref
@@ -49,6 +51,8 @@ def test_every_operation_of_the_table_is_a_function():
         lambda m, x: x[INDEX, :, INDEX[0]],
         lambda m, x: x[:, INDEX, [0, 1]],
         lambda m, x: x[0, :, INDEX],
+        lambda m, x: x[:, (0, 1)][..., []],
+        lambda m, x: x * np.float64(1 / 3),
     ],
 )
 def test_formulas_mean_what_they_do_in_numpy(formula):
@@ -61,6 +65,33 @@ def test_arguments_and_results_keep_their_arrangement():
     result = function({"x": Pair(X, 1)}, scale=np.float32(2))
     assert result["none"] is None
     assert_array_equal(result["sum"][0], X + 2)
+
+
+def test_dicts_line_up_by_key():
+    function, x = fw.jit(lambda x: {"b": x * 10, "a": x * 1}), np.ones(1)
+    assert list(function(x)) == ["b", "a"]
+    assert function.vjp(x)[1]({"a": x, "b": 0 * x})[0].item() == 1
+    outputs = {"a": np.zeros(1), "b": np.zeros(1)}
+    function.into(outputs, x)
+    assert outputs == {"a": 1, "b": 10}
+
+
+def test_static_values_that_are_equal_but_differ():
+    function = fw.jit(lambda x, s: x * s[0], static="s")
+    assert [function(INDEX, s).dtype for s in [(1,), (1.0,)]] == [fw.i64, fw.f32]
+    assert [np.signbit(function(1.0, s).item()) for s in [(0.0,), (-0.0,)]] == [False, True]
+    assert fw.jit(lambda x, how: x if how is signal.SIGINT else -x)(1, signal.SIGINT).item() == 1
+
+
+def test_the_interpreter_can_end_during_a_call():
+    script = """
+import fusewright as fw, numpy, threading, time
+f, x = fw.jit(fw.sin), numpy.ones(1000)
+f(x)
+threading.Thread(target=lambda: [f(x) is None for _ in iter(int, 1)], daemon=True).start()
+time.sleep(0.05)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_numbers_never_retrace_and_sizes_do_once():
@@ -182,6 +213,8 @@ def test_other_errors_keep_their_types():
         fw.jit(fw.add)(X, 2**70)
     with pytest.raises(TypeError, match="not hashable"):
         fw.jit(fw.add)(X, {1})
+    with pytest.raises(TypeError, match="cannot return a ValueError"):
+        fw.jit(lambda x: ValueError(x))(X)
     with pytest.raises(fw.Error, match="jit"):
         fw.exp(X)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import fusewright as fw
 import pytest
 import torch
+from fusewright.torch._assembly import assemble
 from fusewright.torch._partition import Partition
 from fusewright.torch._survey import Survey
 from torch import nn
@@ -107,6 +108,9 @@ def test_images_of_changing_sizes():
         lambda x, n: functional.pad(x, (1, -1, 0, 2)).repeat(2, 1).roll(1, 0) + (n > 0),
         lambda x, n: (x + 1).view(-1) @ (x * 2).flatten()[:, None].expand(-1, x.shape[0]),
         lambda x, n: torch.ones(x.shape[0], x.shape[0]).tril() * x.mean(),
+        lambda x, n: x[: int(x.shape[0] * 0.8)] * 2,
+        lambda x, n: functional.interpolate(x[None, None], scale_factor=1.5),
+        lambda x, n: x.var(0, correction=n),
     ],
 )
 def test_arithmetic_on_sizes(function):
@@ -114,7 +118,7 @@ def test_arithmetic_on_sizes(function):
     for rows, columns, n in [(5, 8, 3), (6, 6, 4), (9, 3, -2), (4, 2, 20)]:
         x = torch.randn(rows, columns, requires_grad=True)
         results = [(y, torch.autograd.grad(y.sum(), x)) for y in (fused(x, n), function(x, n))]
-        assert_close(*results, rtol=1e-4, atol=1e-4)
+        assert_close(*results, rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
 def swap(a, b):
@@ -210,7 +214,12 @@ def test_autocast():
 
 def test_pytorch_semantics_win():
     def function(x, scalar):
-        return torch.where(x > 1, x.sqrt(), 3 * x), x.half() * scalar, x.to(torch.uint8)
+        return (
+            torch.where(x > 1, x.sqrt(), 3 * x),
+            x.half() * scalar,
+            x.half() % 0.1,
+            x.to(torch.uint8),
+        )
 
     x = torch.tensor([-1.0, 0.0, 4.0], requires_grad=True)
     scalar = torch.tensor(2.0, dtype=torch.float64)
@@ -301,11 +310,18 @@ def test_a_kernels_error_names_the_users_line(function, error, message):
         compiled(function)(torch.ones(3, 3), torch.zeros(3, dtype=torch.int64))
 
 
+def test_jit_shares_pytorchs_memory():
+    double, x = fw.jit(lambda x: x * 2), torch.arange(6.0).bfloat16().view(2, 3).t()
+    assert_close(torch.from_dlpack(double(x)), x * 2)
+    with pytest.raises(TypeError, match="resolve_neg"):
+        double(torch.tensor([1 + 2j]).conj().imag)
+
+
 def test_regions_keep_to_one_device():
     """Fake tensors need no GPU."""
 
     def function(x, step):
-        return (x * (step + 1).sqrt()).sum(0).to("cpu") * 2
+        return (x * (step + 1).sqrt() * torch.full((), 2.0)).sum(0).to("cpu") * 2
 
     with FakeTensorMode():
         module = make_fx(function)(torch.empty(4, 4, device="cuda"), torch.empty(()))
@@ -313,6 +329,7 @@ def test_regions_keep_to_one_device():
     regions = [step for step in Partition(survey).steps() if isinstance(step, list)]
     devices = [{node.meta["val"].device.type for node in region} for region in regions]
     assert devices == [{"cpu"}, {"cuda"}, {"cpu"}]
+    assert callable(assemble(module, survey))
     assert (survey.fallbacks, survey.library_calls) == ([], ["aten._to_copy.default"])
 
 

@@ -62,7 +62,7 @@ class Partition:
         if not self._is_fused(node):
             return set(filter(self._is_placed, map(survey.base_of, node.all_input_nodes)))
         bases = filter(self._is_placed, map(survey.base_of, operands_of(node)))
-        return set(itertools.filterfalse(survey.is_constant, bases))
+        return {base for base in bases if not survey.is_constant(base, tensors_of(node)[0].device)}
 
     def _earlier_readers(self, node: fx.Node) -> list[fx.Node]:
         if not (is_write(node) and self._is_fused(node)):

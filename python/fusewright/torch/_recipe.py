@@ -30,7 +30,9 @@ class Recipe:
         while pending:
             node = pending.pop()
             for operand in set(operands_of(node)) - steps:
-                is_local = survey.roles[operand] is Role.VIEW or survey.is_constant(operand)
+                is_local = survey.roles[operand] is Role.VIEW or survey.is_constant(
+                    operand, self.device
+                )
                 if is_local and tensors_of(operand)[0].device == self.device:
                     steps.add(operand)
                     pending.append(operand)

@@ -87,7 +87,7 @@ class Region:
         try:
             handle = self._on_gpu and torch.cuda.current_stream(recipe.device).cuda_stream
             if handle:
-                with stream(handle, str(recipe.device)):
+                with stream(handle, str(recipe.device), ordered=False):
                     self._run(leaves, outputs)
             else:
                 self._run(leaves, outputs)

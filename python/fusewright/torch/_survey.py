@@ -2,7 +2,7 @@
 
 import enum
 import operator
-from typing import Any
+
 
 import torch
 from torch import fx
@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 from fusewright import ops
 from fusewright._core import Error
 from fusewright._dtypes import to_dtype
+from fusewright._value import Value, to_value
 from fusewright.torch._lowering import (
     Unsupported,
     find_lowering,
@@ -58,17 +59,17 @@ def is_write(node: fx.Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
 
 
-def _stand_in(node: fx.Node) -> Any:
+def _name_of(node: fx.Node) -> str:
+    """A custom operator that writes its arguments comes wrapped, as the first of them."""
+    operators = [x for x in (node.target, *node.args[:1]) if isinstance(x, OpOverload)]
+    return str(operators[0]) if operators else getattr(node.target, "__name__", node.name)
+
+
+def _stand_in(node: fx.Node) -> Value:
     value = described(node)
-    if not isinstance(value, torch.Tensor):
-        return (
-            example(value)
-            if example(value) is not None
-            else 1.0
-            if isinstance(value, torch.SymFloat)
-            else 1
-        )
-    return ops.full(list(map(example, value.shape)), 0, to_dtype(value.dtype))
+    if isinstance(value, torch.Tensor):
+        return ops.full(list(map(example, value.shape)), 0, to_dtype(value.dtype))
+    return to_value(1.0 if isinstance(value, torch.SymFloat | float) else 1)
 
 
 class Survey:
@@ -88,10 +89,12 @@ class Survey:
             node = node.all_input_nodes[0]
         return node
 
-    def is_constant(self, node: fx.Node) -> bool:
-        """Whether it is fused and reads no tensor, so that each region can make its own."""
+    def is_constant(self, node: fx.Node, device: torch.device) -> bool:
+        """Whether it is fused and reads no tensor, so that a region on `device` can make its own."""
         lowering = find_lowering(node.target) if self.roles[node] is Role.FUSED else None
-        return lowering is not None and not lowering.is_random and not operands_of(node)
+        if lowering is None or lowering.is_random:
+            return False
+        return not operands_of(node) and tensors_of(node)[0].device == device
 
     def readers_of(self, node: fx.Node) -> list[fx.Node]:
         """All that use its memory, through any views."""
@@ -123,8 +126,7 @@ class Survey:
         if reason is None:
             return Role.VIEW if is_alias(node) else Role.FUSED
         if not is_alias(node):
-            name = str(node.target) if isinstance(node.target, OpOverload) else node.name
-            self.fallbacks.append(Fallback(name, reason, location_of(node)))
+            self.fallbacks.append(Fallback(_name_of(node), reason, location_of(node)))
         return Role.EXTERNAL
 
     def _why_not_lowered(self, node: fx.Node) -> str | None:
@@ -159,6 +161,9 @@ class Survey:
     def _check_memory(self, node: fx.Node) -> None:
         if is_alias(node):
             return
+        if node.kwargs.get("pin_memory"):
+            raise Unsupported("the result must be in pinned memory")
+
         for result in tensors_of(node):
             if may_overlap_itself(result):
                 raise Unsupported("the result's elements overlap")

@@ -3,14 +3,14 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
+from types import CodeType
 from typing import Any
 
 import sympy
 import torch
 from torch import fx
 from torch.utils._sympy.functions import Identity
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.utils._sympy.printers import PythonPrinter
 
 from fusewright._dim import Dim
 from fusewright.torch._tensors import Symbolic, described
@@ -22,16 +22,15 @@ def expression_of(number: Any) -> Expression:
     return number.node.expr if isinstance(number, Symbolic) else sympy.Integer(number)
 
 
-class _Arithmetic(PythonReferenceAnalysis):
-    @staticmethod
-    def identity(x: Any) -> Any:
-        return x
+@functools.lru_cache(4096)
+def _code_of(expression: Expression) -> CodeType:
+    return compile(PythonPrinter().doprint(expression), "<size>", "eval")
 
 
 def evaluate(expression: Expression, values: Mapping[Expression, Any]) -> Any:
-    if expression.is_Integer:
-        return int(expression)
-    return sympy_interp(_Arithmetic, dict(values), expression)
+    """As PyTorch evaluates its guards: by printing it as Python."""
+    names = {symbol.name: value for symbol, value in values.items()}
+    return eval(_code_of(expression), {"math": math, "torch": torch, **names})
 
 
 def _is_polynomial(expression: Expression) -> bool:

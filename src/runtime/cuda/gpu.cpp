@@ -138,17 +138,18 @@ Gpu::Event Gpu::record(Handle stream, unsigned flags) const {
 using detail::cuda::Gpu;
 using detail::cuda::innermost_scope;
 
-StreamScope::StreamScope(void* stream, Device device)
-    : stream_(stream), device_(device), outer_(innermost_scope) {
+StreamScope::StreamScope(void* stream, Device device, Ordering ordering)
+    : stream_(stream), device_(device), ordering_(ordering), outer_(innermost_scope) {
   if (device.kind() != Device::Kind::cuda)
     detail::fail("StreamScope: {} has no streams", device.str());
   const Gpu& gpu = Gpu::at(device.index());
-  detail::cuda::order(gpu, gpu.stream(), stream);
+  if (ordering == Ordering::with_enclosing) detail::cuda::order(gpu, gpu.stream(), stream);
   innermost_scope = this;
 }
 
 StreamScope::~StreamScope() {
   innermost_scope = outer_;
+  if (ordering_ == Ordering::none) return;
   try {
     const Gpu& gpu = Gpu::at(device_.index());
     detail::cuda::order(gpu, stream_, gpu.stream());

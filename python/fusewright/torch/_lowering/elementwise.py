@@ -94,6 +94,8 @@ def _sub(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
 def _division(operation: Callable[..., Value]) -> Callable[[Call, Operand, Operand], Value]:
     def lowering(call: Call, a: Operand, b: Operand) -> Value:
         dividend, divisor = _operands(call, a, b)
+        if operation in (ops.fmod, ops.remainder):  # These two do round a number first.
+            dividend, divisor = widened(a, call.dtype), widened(b, call.dtype)
         result = operation(dividend, divisor)
         may_be_zero = isinstance(b, Value) or b == 0
         if is_floating(call.dtype) or not may_be_zero or not described(call.node).is_cpu:

@@ -84,9 +84,8 @@ def _max_pool_backward(rank: int, call: Call, cotangent: Value, x: Value, *rest:
 
 
 def _avg_pool(rank: int, call: Call, x: Value, size: Listed, *rest: Any) -> Value:
-    stride, padding, ceil_mode, counts_padding, divisor = (
-        *rest,
-        *([], 0, False, True, None)[len(rest) :],
+    stride, padding, ceil_mode, counts_padding, divisor = _with_defaults(
+        rest, [[], 0, False, True, None]
     )
     if divisor is not None or not is_floating(x.dtype):
         raise Unsupported("the divisor is overridden, or the tensor is not floating-point")

@@ -5,7 +5,7 @@ from typing import Any
 
 from fusewright import ops
 from fusewright._value import Value
-from fusewright.torch._lowering.table import Call, Unsupported, at_least_1d, lowers, widened
+from fusewright.torch._lowering.table import Call, at_least_1d, lowers, widened
 
 Axes = int | Sequence[int] | None
 
@@ -68,11 +68,11 @@ lowers("cumprod")(_scan(ops.cumprod))
 def _var(
     call: Call, x: Value, dim: Axes = None, *, correction: Any = None, keepdim: bool = False
 ) -> Value:
-    if isinstance(correction, Value):
-        raise Unsupported("the correction is not a constant")
-    return _reduced(
-        call, ops.var, widened(x, call.dtype), dim, ddof=1 if correction is None else correction
-    )
+    x = widened(x, call.dtype)
+    if not isinstance(correction, Value):
+        return _reduced(call, ops.var, x, dim, ddof=1 if correction is None else correction)
+    count = _reduced(call, ops.sum, ops.ones_like(x), dim)
+    return _reduced(call, ops.var, x, dim) * count / ops.maximum(count - correction, 0)
 
 
 @lowers("var_mean.correction")
