@@ -2,6 +2,7 @@
 
 import enum
 import operator
+from typing import Any
 
 
 import torch
