@@ -12,6 +12,13 @@ else()
   list(FILTER sources EXCLUDE REGEX "/onednn\\.cpp$")
 endif()
 
+if(FUSEWRIGHT_ONNX)
+  list(FILTER sources EXCLUDE REGEX "/without_onnx\\.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/io/onnx/")
+  list(APPEND sources io/onnx/without_onnx.cpp)
+endif()
+
 add_library(fusewright SHARED ${sources})
 add_library(fusewright::fusewright ALIAS fusewright)
 # Raise this whenever the layout of a public type changes.
@@ -52,4 +59,23 @@ if(FUSEWRIGHT_ONEDNN AND FUSEWRIGHT_LLVM)
   endif()
   target_include_directories(fusewright SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
   target_link_libraries(fusewright PRIVATE ${DNNL_LIBRARY})
+endif()
+
+if(FUSEWRIGHT_ONNX)
+  find_package(Protobuf QUIET)
+  find_file(ONNX_SCHEMA onnx.proto PATH_SUFFIXES onnx)
+  if(NOT (Protobuf_FOUND AND Protobuf_PROTOC_EXECUTABLE AND ONNX_SCHEMA))
+    message(FATAL_ERROR "Protobuf or ONNX's schema is missing. Install libprotobuf-dev, protobuf-compiler "
+                        "and libonnx-dev (scripts/setup.sh does), or configure with -DFUSEWRIGHT_ONNX=OFF.")
+  endif()
+  # Our own, hidden copy of the messages cannot clash with another ONNX in the same process.
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  cmake_path(GET ONNX_SCHEMA PARENT_PATH schema_folder)
+  file(MAKE_DIRECTORY ${generated})
+  add_custom_command(OUTPUT ${generated}/onnx.pb.cc ${generated}/onnx.pb.h DEPENDS ${ONNX_SCHEMA}
+    COMMAND ${Protobuf_PROTOC_EXECUTABLE} --cpp_out=lite:${generated} -I ${schema_folder} ${ONNX_SCHEMA})
+  target_sources(fusewright PRIVATE ${generated}/onnx.pb.cc ${generated}/onnx.pb.h)
+  set_source_files_properties(${generated}/onnx.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-fvisibility=hidden")
+  target_include_directories(fusewright SYSTEM PRIVATE ${generated})
+  target_link_libraries(fusewright PRIVATE protobuf::libprotobuf-lite)
 endif()

@@ -11,9 +11,10 @@ target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC
   fusewright fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
 
-# Nothing else compiles these while LLVM and oneDNN are on.
+# Nothing else compiles these while LLVM, oneDNN and ONNX are on.
 add_library(without_llvm OBJECT ${PROJECT_SOURCE_DIR}/src/codegen/cpu/without_llvm.cpp)
-target_sources(without_llvm PRIVATE ${PROJECT_SOURCE_DIR}/src/runtime/without_onednn.cpp)
+target_sources(without_llvm PRIVATE ${PROJECT_SOURCE_DIR}/src/runtime/without_onednn.cpp
+                                    ${PROJECT_SOURCE_DIR}/src/io/onnx/without_onnx.cpp)
 target_link_libraries(without_llvm PRIVATE test_support)
 
 find_path(CUDA_INCLUDE_DIR cuda.h

@@ -70,25 +70,25 @@ void compare(const std::vector<T>& actual, const std::vector<T>& expected, doubl
 
 /// Adds the gradient for each floating-point input, unless the flags chose some. The cotangent is
 /// one more input: with ones, the gradient of a normalisation would be nothing but rounding error.
-Program with_every_gradient(Program program, const Flags& flags, const JitOptions& options) {
+/// `names` gets what to call each output.
+Program with_every_gradient(Program program, const Flags& flags, const JitOptions& options, std::vector<std::string>& names) {
+  for (const TensorSpec& spec : program.outputs()) names.push_back(spec.name);
   const TensorSpec& first = program.outputs().front();
   if (!flags.gradients.empty() || !is_floating(first.dtype)) return program;
-  const auto unused = [](std::string name, const std::vector<TensorSpec>& taken) {
-    while (std::ranges::count(taken, name, &TensorSpec::name) > 0) name += '_';
-    return name;
+  const auto add_output = [&](std::string name) {
+    while (std::ranges::count(names, name) > 0) name += '_';
+    names.push_back(name);
   };
   std::vector<TensorSpec> inputs = program.inputs();
-  std::vector<TensorSpec> outputs = program.outputs();
+  std::vector<std::string> floating;
   for (const TensorSpec& spec : inputs) {
-    if (is_floating(spec.dtype))
-      outputs.push_back({unused("grad_" + spec.name, outputs), spec.dtype, spec.shape});
+    if (is_floating(spec.dtype)) add_output("grad_" + floating.emplace_back(spec.name));
   }
   const nn::Parameters parameters = program.parameters();
-  for (std::size_t i = 0; i < parameters.size(); ++i)
-    outputs.push_back({unused(fmt::format("grad_parameter{}", i), outputs), f32, {}});
-  inputs.push_back({unused("cotangent", inputs), first.dtype, first.shape});
-  std::vector<std::string> names(outputs.size());
-  std::ranges::transform(outputs, names.begin(), &TensorSpec::name);
+  for (std::size_t i = 0; i < parameters.size(); ++i) add_output(fmt::format("grad_parameter{}", i));
+  inputs.push_back({"", first.dtype, first.shape});
+  // A model's own names need not be identifiers.
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].name = fmt::format("in{}", i);
   const auto both = [&](std::vector<Value> values) {
     const Value cotangent = values.back();
     values.pop_back();
@@ -98,7 +98,12 @@ Program with_every_gradient(Program program, const Flags& flags, const JitOption
     std::ranges::copy(gradients(results.front(), values, cotangent), std::back_inserter(results));
     return results;
   };
-  return trace(both, inputs, names).with_options(options);
+  try {
+    return trace(both, inputs).with_options(options);
+  } catch (const Error&) {
+    // A model that takes a shape as an input cannot be traced. Any other error will come again.
+    return program.with_gradients(floating);
+  }
 }
 
 /// Every run draws the same random numbers, and sees none of the updates of another.
@@ -117,7 +122,14 @@ Json check(const Flags& flags) {
   Job job = load_job(flags);
   fix_sizes(job, flags);
   announce_device(job, flags);
-  job.program = with_every_gradient(job.program, flags, job.options);
+  std::vector<std::string> names;
+  NamedTensors given;
+  const std::vector<TensorSpec> declared = job.program.inputs();
+  job.program = with_every_gradient(job.program, flags, job.options, names);
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    if (job.given.contains(declared[i].name)) given[job.program.inputs()[i].name] = job.given.at(declared[i].name);
+  }
+  job.given = given;
   const Program& program = job.program;
   const Program reference = program.with_options({.reference = true});
   const double tolerance = tolerance_for(program);
@@ -143,7 +155,7 @@ Json check(const Flags& flags) {
               {"outputs", Json::array()}};
   for (std::size_t i = 0; i < agreements.size(); ++i) {
     const Agreement& agreement = agreements[i];
-    const std::string& name = program.outputs()[i].name;
+    const std::string& name = names[i];
     report["outputs"].push_back({{"name", name},
                                  {"ok", agreement.ok()},
                                  {"max_error", agreement.max_error},

@@ -13,6 +13,8 @@ namespace fusewright::tools {
 namespace {
 
 constexpr std::int64_t default_size = 1024;
+constexpr std::int64_t default_model_batch = 1;
+constexpr std::int64_t default_model_size = 32;
 constexpr std::int64_t default_expression_length = 1 << 20;
 
 std::map<std::string, std::string> assignments(const std::vector<std::string>& items,
@@ -143,10 +145,12 @@ Job load_job(const Flags& flags) {
 }
 
 void fix_sizes(Job& job, const Flags& flags) {
-  const std::int64_t size = flags.graph.empty() ? default_expression_length : default_size;
+  const bool is_model = flags.graph.ends_with(".onnx");
   SizeBindings sizes;
   for (const TensorSpec& spec : job.program.inputs()) {
     for (const Dim& dim : spec.shape) {
+      std::int64_t size = flags.graph.empty() ? default_expression_length : default_size;
+      if (is_model) size = &dim == &spec.shape.front() ? default_model_batch : default_model_size;
       for (const std::string& name : dim.names()) {
         if (sizes.emplace(name, size).second)
           fmt::print(stderr, "using {}={}; choose another size with --dim\n", name, size);

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 #include <fusewright/npy.h>
 
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "job.h"
 
@@ -33,6 +35,16 @@ Json nested(Json& elements, std::size_t& next, std::span<const std::int64_t> sha
   return list;
 }
 
+/// A name from a model may be any text, and must not lead out of the folder or onto another's file.
+std::string file_name_for(std::string name, std::set<std::string>& taken) {
+  constexpr std::size_t longest = 200;
+  name.resize(std::min(name.size(), longest));
+  std::ranges::replace_if(name, [](unsigned char letter) { return letter == '/' || letter == '\\' || letter < ' '; }, '_');
+  if (name.starts_with('.')) name.front() = '_';
+  while (!taken.insert(name).second) name += '_';
+  return name + ".npy";
+}
+
 void require_inputs(const Job& job) {
   std::vector<std::string> missing;
   for (const TensorSpec& spec : job.program.inputs()) {
@@ -57,10 +69,11 @@ int run_command(const Flags& flags) {
     throw Error(fmt::format("{}: cannot make the folder: {}", flags.out, error.message()));
   }
   Json report = Json::object();
+  std::set<std::string> files;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = job.program.outputs()[i].name;
     const Tensor& output = outputs[i];
-    if (!flags.out.empty()) save_npy(std::filesystem::path(flags.out) / (name + ".npy"), output);
+    if (!flags.out.empty()) save_npy(std::filesystem::path(flags.out) / file_name_for(name, files), output);
     if (!flags.json) {
       std::cout << name << ": " << output << '\n';
       continue;

@@ -65,11 +65,13 @@ class Program : public Module {
   std::shared_ptr<const detail::ProgramData> data_;
 };
 
-/// Reads a saved program or a `.fw` graph file. An error lists every mistake in it.
+/// Reads a saved program, a `.fw` graph file or an `.onnx` model. An error lists every mistake in it.
 Program load(const std::filesystem::path& path);
 Program load(const std::filesystem::path& path, Device device);
 /// A graph file from memory. Errors call the text `source_name`.
 Program parse_graph(std::string_view text, const std::string& source_name = "<graph>");
+/// An ONNX model from memory. It cannot have external data.
+Program parse_onnx(std::string_view bytes, const std::string& source_name = "<onnx>");
 /// One expression, as the output `out`. Its unknown names are f32 inputs of `shape`.
 Program parse_expression(std::string_view expression, const Shape& shape = {"N"});
 

@@ -49,6 +49,11 @@ void bind_programs(nb::module_& module) {
       .def("save", &Program::save, WithoutGil());
   module.def("load", nb::overload_cast<const std::filesystem::path&, Device>(load), WithoutGil());
   module.def("parse_graph", parse_graph);
+  module.def("parse_onnx", [](const nb::bytes& bytes, const std::string& source_name) {
+    const std::string_view view(bytes.c_str(), bytes.size());
+    const GilRelease release;
+    return parse_onnx(view, source_name);
+  });
 }
 
 }  // namespace fusewright::python

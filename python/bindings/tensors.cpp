@@ -140,7 +140,11 @@ void bind_tensors(nb::module_& module) {
 
   nb::class_<Variable>(module, "Variable",
                        "One of a program's weights. Inside `jit` it is a value.")
-      .def_prop_ro("tensor", [](const Variable& self) { return self.tensor(); });
+      .def_prop_ro("tensor", [](const Variable& self) {
+        // NumPy may write it at any time, so nothing that is derived from it can be kept.
+        self.tensor().mutable_data();
+        return self.tensor();
+      });
 }
 
 }  // namespace fusewright::python

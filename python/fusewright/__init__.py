@@ -24,12 +24,13 @@ from fusewright._dim import Dim
 from fusewright._dtypes import bf16, bool_, f16, f32, f64, i8, i16, i32, i64, u8
 from fusewright._inspect import dump, explain
 from fusewright._jit import Function, jit
-from fusewright._program import Program, TensorSpec, load, parse_graph
+from fusewright._program import Program, TensorSpec, load, parse_graph, parse_onnx
 from fusewright._streams import stream
 from fusewright._value import Value, assign
 from fusewright.ops import *  # noqa: F403
 
 if _TYPE_CHECKING:
+    from fusewright import onnx_backend as onnx_backend  # noqa: PLC0414
     from fusewright import torch as torch  # noqa: PLC0414
 
 __version__ = "0.1.0"
@@ -41,7 +42,8 @@ __all__ = [
     "DType", "Device", "Dim", "Error", "Explanation", "Function", "Kernel", "OutOfRange", "Program",
     "Tensor", "TensorSpec", "Value", "Variable", "assign", "bf16", "bool_", "clear_caches",
     "custom_vjp", "dump", "explain", "f16", "f32", "f64", "grad", "gradcheck", "gradients", "i8",
-    "i16", "i32", "i64", "info", "jit", "load", "parse_graph", "seed", "statistics", "stream", "u8",
+    "i16", "i32", "i64", "info", "jit", "load", "parse_graph", "parse_onnx", "seed",
+    "statistics", "stream", "u8",
     "value_and_grad", "vjp",
 ]
 # fmt: on
@@ -51,6 +53,6 @@ if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> _ModuleType:
         """Imports the modules that need other packages when they are first used."""
-        if name == "torch":
+        if name in ("onnx_backend", "torch"):
             return _import_module(f"fusewright.{name}")
         raise AttributeError(f"module 'fusewright' has no attribute '{name}'")

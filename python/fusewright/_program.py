@@ -100,9 +100,13 @@ class Program:
 
 
 def load(path: str | os.PathLike[str], device: Device | str = "cpu") -> Program:
-    """Reads a saved program or a graph file."""
+    """Reads a saved program, a graph file or an ONNX model."""
     return Program(_core.load(path, Device(str(device))))
 
 
 def parse_graph(text: str, source_name: str = "<graph>") -> Program:
     return Program(_core.parse_graph(text, source_name))
+
+
+def parse_onnx(serialized: bytes, source_name: str = "<onnx>") -> Program:
+    return Program(_core.parse_onnx(serialized, source_name))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -25,6 +26,13 @@ struct Trace {
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   std::vector<std::string> output_names;
+  /// What users call an input or an output, where that is not its identifier.
+  std::map<std::string, std::string> aliases = {};
+
+  std::string public_name(const std::string& identifier) const {
+    const auto alias = aliases.find(identifier);
+    return alias == aliases.end() ? identifier : alias->second;
+  }
 };
 
 /// `out` for one output, and `out0`, `out1`... for several.

@@ -73,6 +73,16 @@ std::optional<std::int64_t> SizeWatch::pin(const Dim& size) {
   return size.substitute(*watch->sizes_).value();
 }
 
+std::optional<bool> SizeWatch::decide(const Dim& margin) {
+  const Dim opposite = -1 - margin;
+  if (is_never_negative(margin) || is_never_negative(opposite)) return is_never_negative(margin);
+  const SizeWatch* watch = deciding(margin);
+  if (watch == nullptr || !watch->sizes_) return std::nullopt;
+  const bool holds = margin.substitute(*watch->sizes_).value() >= 0;
+  assume({holds ? margin : opposite});
+  return holds;
+}
+
 bool SizeWatch::are_equal(const Dim& a, const Dim& b) {
   if (current == nullptr) return false;
   const SizeCondition unequal{.margin = a - b, .differs = true};

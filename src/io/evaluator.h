@@ -7,6 +7,7 @@
 #include <set>
 
 #include "graph/graph.h"
+#include "io/retyping.h"
 #include "io/syntax.h"
 
 namespace fusewright::detail {
@@ -27,7 +28,7 @@ class Evaluator {
   std::function<Value(const std::string&)> on_unknown_name;
 
   /// Applied to each dtype that the text names.
-  std::function<DType(DType)> retype = std::identity();
+  Retyping retype;
 
   Value value(const Expression& expression);
   /// A list in brackets, or a call that returns several values.

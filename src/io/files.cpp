@@ -21,6 +21,15 @@ std::ifstream open_for_reading(const std::filesystem::path& path) {
   return file;
 }
 
+void refuse_lfs_pointer(std::istream& stream, const std::string& source) {
+  constexpr std::string_view start = "version https://git-lfs";
+  std::string found(start.size(), ' ');
+  stream.read(found.data(), std::ssize(found));
+  if (found == start) fail("{}: is a Git LFS pointer, and not the file itself; fetch that with git lfs pull", source);
+  stream.clear();
+  stream.seekg(0);
+}
+
 void write_atomically(const std::filesystem::path& path,
                       const std::vector<std::string_view>& parts) {
   static std::atomic<unsigned> count{0};

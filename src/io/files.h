@@ -11,6 +11,9 @@ namespace fusewright::detail {
 /// Throws with the path and the cause if the file cannot be read.
 std::ifstream open_for_reading(const std::filesystem::path& path);
 
+/// Throws if the stream holds the stub that Git leaves for a large file, and otherwise rewinds it.
+void refuse_lfs_pointer(std::istream& stream, const std::string& source);
+
 /// Writes beside the target and then renames, so that a failure or a crash leaves an old file
 /// whole.
 void write_atomically(const std::filesystem::path& path,

@@ -162,8 +162,24 @@ class GraphReader {
     return {name, *dtype, shape};
   }
 
+  /// Strings side by side, with a number between two for a byte that a string cannot hold.
+  std::string quoted_name() {
+    std::string name;
+    while (true) {
+      const Expression part = parser_.expression();
+      if (part.form != Expression::Form::string) throw Mistake{part.position, "expected a name in quotes"};
+      name += part.text;
+      if (parser_.peek().type != Token::Type::number) return name;
+      const Expression byte = parser_.expression();
+      const Dim code = evaluator_.size(byte).value_or(-1);
+      if (!code.is_constant() || code.value() < 0 || code.value() > 127) throw Mistake{byte.position, "expected the number of an ASCII character"};
+      name += static_cast<char>(code.value());
+    }
+  }
+
   void input() {
     const auto [name, dtype, shape] = declaration();
+    if (parser_.accept("as")) trace_.aliases[name] = quoted_name();
     parser_.expect_end_of_line();
     evaluator_.values[name] = trace_.inputs.emplace_back(make_input(name, retyping_(dtype), shape));
   }
@@ -171,12 +187,7 @@ class GraphReader {
   void variable(bool is_parameter) {
     const auto [name, dtype, shape] = declaration();
     std::vector<std::string> keys;
-    while (parser_.accept(keys.empty() ? "as" : ",")) {
-      const Expression key = parser_.expression();
-      if (key.form != Expression::Form::string)
-        throw Mistake{key.position, "expected a name in quotes"};
-      keys.emplace_back(key.text);
-    }
+    while (parser_.accept(keys.empty() ? "as" : ",")) keys.push_back(quoted_name());
     parser_.expect_end_of_line();
     if (!element_count(shape).is_constant()) fail("the sizes of '{}' must be numbers", name);
     if (retyping_.state.size() == state_.size())
@@ -224,6 +235,7 @@ class GraphReader {
   void outputs() {
     do {
       const Token token = parser_.expect_name();
+      if (parser_.accept("as")) trace_.aliases[std::string(token.text)] = quoted_name();
       attempt([&] {
         if (!output_names_.insert(token.text).second)
           throw Mistake{token.position, fmt::format("'{}' is already an output", token.text)};

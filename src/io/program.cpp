@@ -6,6 +6,7 @@
 #include "graph/fail.h"
 #include "graph/float_mode.h"
 #include "graph/instantiate.h"
+#include "graph/names.h"
 #include "graph/print.h"
 #include "io/program_data.h"
 #include "runtime/inspection.h"
@@ -30,11 +31,13 @@ std::size_t position_of(const std::vector<TensorSpec>& inputs, const std::string
   return found - inputs.begin();
 }
 
-void check_names(std::string_view role, const std::vector<TensorSpec>& specs) {
-  std::set<std::string_view> seen;
-  for (const TensorSpec& spec : specs) {
+/// Checks the identifiers, and puts any aliases in their places.
+void publish_names(std::string_view role, const Trace& trace, std::vector<TensorSpec>& specs) {
+  std::set<std::string> seen;
+  for (TensorSpec& spec : specs) {
     if (!is_identifier(spec.name) || is_reserved_word(spec.name))
       fail("'{}' cannot name an {}; use letters, digits and _", spec.name, role);
+    spec.name = trace.public_name(spec.name);
     if (!seen.insert(spec.name).second) fail("two {}s are named '{}'", role, spec.name);
   }
 }
@@ -50,16 +53,20 @@ std::vector<SizeCondition> check_requirements(const Recording& recording,
   return rest;
 }
 
-std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>& given) {
+std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>& given, const Recipe::Contents& contents = {}) {
   depend_on(
       [precision = program.precision, now = *program.precision] { return *precision == now; });
   const auto& [recording, declared, results] = program.current();
   if (given.size() != declared.size())
     fail("the program takes {} inputs ({}) but was given {}", declared.size(), names_of(declared),
          given.size());
+  const SizeBindings sizes = bind_sizes(declared, given);
+  if (program.unbuilt) {
+    const Recipe recipe = program.current_recipe();
+    return recipe.build(given, contents ? contents : recipe.no_contents(), {});
+  }
   std::vector<Value> inputs = given;
   inputs.insert(inputs.end(), recording.captured.begin(), recording.captured.end());
-  const SizeBindings sizes = bind_sizes(declared, given);
   check_requirements(recording, sizes);
   std::vector<Value> outputs = instantiate(recording.trace, inputs, sizes);
   for (std::size_t i = 0; i < recording.updated.size(); ++i)
@@ -68,8 +75,37 @@ std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>&
   return outputs;
 }
 
-Inspection inspection_of(const ProgramData& program, Device device) {
+TypedGraph with_expected_shapes(TypedGraph graph, const Unbuilt* unbuilt) {
+  for (std::size_t i = 0; unbuilt != nullptr && i < graph.outputs.size(); ++i) graph.outputs[i].shape = unbuilt->recipe.outputs[i].shape;
+  return graph;
+}
+
+/// Among the inputs of the program's trace, which go on with its state.
+std::size_t differentiable_position(const ProgramData& program, const std::string& name) {
   const TypedGraph& graph = program.current();
+  const auto state = std::ranges::find_if(program.state, [&](const StateDeclaration& entry) { return std::ranges::count(entry.keys, name) > 0; });
+  const bool is_state = state != program.state.end() && std::ranges::count(graph.inputs, name, &TensorSpec::name) == 0;
+  const std::size_t position = is_state ? graph.inputs.size() + (state - program.state.begin()) : position_of(graph.inputs, name);
+  const Value& input = graph.recording.trace.inputs[position];
+  if (!is_floating(input.dtype())) fail("the input '{}' is {}, which has no gradient", name, type_of(input));
+  return position;
+}
+
+Recipe with_gradients_at(Recipe recipe, const std::vector<std::size_t>& positions) {
+  recipe.build = [positions, build = recipe.build, state = recipe.state](const std::vector<Value>& inputs, const auto&... more) {
+    std::vector<Value> wanted;
+    wanted.reserve(positions.size());
+    for (const std::size_t position : positions)
+      wanted.push_back(position < inputs.size() ? inputs[position] : state[position - inputs.size()].variable.value());
+    std::vector<Value> outputs = build(inputs, more...);
+    std::ranges::copy(gradients(outputs.front(), wanted), std::back_inserter(outputs));
+    return outputs;
+  };
+  return recipe;
+}
+
+Inspection inspection_of(const ProgramData& program, Device device) {
+  const TypedGraph& graph = program.built();
   std::vector<Layout> layouts = row_major_layouts(graph.recording.trace.inputs);
   layouts.resize(graph.inputs.size());
   return {graph.recording, std::move(layouts), program.options, device};
@@ -86,8 +122,8 @@ TypedGraph TypedGraph::of(Recording recording) {
   for (std::size_t i = 0; i < graph.recording.result_count(); ++i)
     graph.outputs.push_back(
         {trace.output_names[i], trace.outputs[i].dtype(), trace.outputs[i].shape()});
-  check_names("input", graph.inputs);
-  check_names("output", graph.outputs);
+  publish_names("input", trace, graph.inputs);
+  publish_names("output", trace, graph.outputs);
   return graph;
 }
 
@@ -99,9 +135,9 @@ DType TypedGraph::precision() const {
 }
 
 Program ProgramData::make(Recording recording, std::vector<StateDeclaration> state,
-                          const JitOptions& options, std::shared_ptr<DType> precision) {
+                          const JitOptions& options, std::shared_ptr<DType> precision, std::shared_ptr<const Unbuilt> unbuilt) {
   const std::shared_ptr<ProgramData> data(
-      new ProgramData{TypedGraph::of(std::move(recording)), std::move(state), options});
+      new ProgramData{with_expected_shapes(TypedGraph::of(std::move(recording)), unbuilt.get()), std::move(state), options, unbuilt});
   if (precision) data->precision = std::move(precision);
   data->function =
       jit([self = data.get()](const std::vector<Value>& inputs) { return call_on(*self, inputs); },
@@ -126,10 +162,22 @@ const TypedGraph& ProgramData::current() const {
   // The text holds calls and no implicit casts, so reading it again promotes everything afresh.
   const std::scoped_lock lock(mutex);
   if (!retyped.contains(dtypes))
-    retyped.emplace(dtypes, of(read_graph(text(original), "<program>",
-                                          {original.precision(), *precision, recording.captured}))
-                                .original);
+    retyped.emplace(dtypes, with_expected_shapes(of(read_graph(text(original), "<program>", {original.precision(), *precision, recording.captured})).original, unbuilt.get()));
   return retyped.at(dtypes);
+}
+
+const TypedGraph& ProgramData::built() const {
+  if (unbuilt) fail("the program can run, but has no one graph to compile ahead, show or save: {}", unbuilt->obstacle);
+  return current();
+}
+
+Recipe ProgramData::current_recipe() const {
+  Recipe recipe{current().inputs, current().outputs, unbuilt->recipe.state, {}};
+  recipe.build = [build = unbuilt->recipe.build, earlier = Retyping{original.precision(), *precision}](
+                     const std::vector<Value>& inputs, const Recipe::Contents& contents, const Retyping& later) {
+    return build(inputs, contents, {earlier.from, later(earlier.to)});
+  };
+  return recipe;
 }
 
 Members ProgramData::members() const {
@@ -164,7 +212,9 @@ const std::vector<TensorSpec>& Program::inputs() const { return data_->current()
 const std::vector<TensorSpec>& Program::outputs() const { return data_->current().outputs; }
 
 std::vector<Tensor> Program::run(const std::vector<Tensor>& inputs) const {
-  return data_->function(inputs);
+  if (!data_->unbuilt) return data_->function(inputs);
+  const auto trace = [self = data_.get()](const std::vector<Value>& given, const Recipe::Contents& contents) { return call_on(*self, given, contents); };
+  return data_->runner.run(inputs, data_->unbuilt->recipe, trace, data_->options);
 }
 
 NamedTensors Program::run_named(const NamedTensors& inputs) const {
@@ -180,14 +230,14 @@ NamedTensors Program::run_named(const NamedTensors& inputs) const {
   return named;
 }
 
-void Program::compile(Device device) const { data_->function.compile(inputs(), device); }
+void Program::compile(Device device) const { data_->function.compile(data_->built().inputs, device); }
 
 std::vector<Value> Program::operator()(const std::vector<Value>& inputs) const {
   return call_on(*data_, inputs);
 }
 
 Program Program::with_options(const JitOptions& options) const {
-  return ProgramData::make(data_->original.recording, data_->state, options, data_->precision);
+  return ProgramData::make(data_->original.recording, data_->state, options, data_->precision, data_->unbuilt);
 }
 
 Program Program::with_sizes(const SizeBindings& sizes) const {
@@ -201,6 +251,13 @@ Program Program::with_sizes(const SizeBindings& sizes) const {
       fail("there is no size named '{}'{}{}", name,
            known.empty() ? "" : "; the names are: ", fmt::join(known, ", "));
   }
+  if (data_->unbuilt) {
+    Recipe recipe = data_->current_recipe();
+    for (auto* specs : {&recipe.inputs, &recipe.outputs}) {
+      for (TensorSpec& spec : *specs) spec.shape = substitute(spec.shape, sizes);
+    }
+    return make_program(recipe, data_->options);
+  }
   Recording recording = data_->current().recording;
   recording.requirements = check_requirements(recording, sizes);
   recording.trace = detail::with_sizes(recording.trace, sizes);
@@ -211,19 +268,22 @@ Program Program::with_gradients(const std::vector<std::string>& input_names) con
   const TypedGraph& graph = data_->current();
   Trace trace = graph.recording.results_only();
   if (trace.outputs.empty()) fail("the program has no output to differentiate");
+  UniqueNames names;
+  std::vector<std::size_t> positions;
   std::vector<Value> wanted;
+  std::vector<TensorSpec> outputs = graph.outputs;
+  std::set<std::string> asked;
   for (const std::string& name : input_names) {
-    const auto state = std::ranges::find_if(data_->state, [&](const StateDeclaration& entry) {
-      return std::ranges::count(entry.keys, name) > 0;
-    });
-    const bool is_state = state != data_->state.end() &&
-                          std::ranges::count(graph.inputs, name, &TensorSpec::name) == 0;
-    const Value& input = wanted.emplace_back(
-        trace.inputs[is_state ? graph.inputs.size() + (state - data_->state.begin())
-                              : position_of(graph.inputs, name)]);
-    if (!is_floating(input.dtype()))
-      fail("the input '{}' is {}, which has no gradient", name, type_of(input));
-    trace.output_names.push_back(identifier_for("grad_" + name));
+    const Value& input = wanted.emplace_back(trace.inputs[positions.emplace_back(differentiable_position(*data_, name))]);
+    // Only different names that come out alike, such as "a.b" and "a_b", are told apart.
+    const std::string plain = identifier_for("grad_" + name);
+    trace.output_names.push_back(asked.insert(name).second ? names.take(plain) : plain);
+    outputs.push_back({trace.output_names.back(), input.dtype(), input.shape()});
+  }
+  if (data_->unbuilt) {
+    Recipe recipe = with_gradients_at(data_->current_recipe(), positions);
+    recipe.outputs = outputs;
+    return make_program(recipe, data_->options);
   }
   std::ranges::copy(gradients(trace.outputs.front(), wanted), std::back_inserter(trace.outputs));
   return ProgramData::make(graph.recording.with_results(std::move(trace)), data_->state,
@@ -238,7 +298,7 @@ std::string Program::dump(const DumpOptions& what) const {
   if (what.emit != Emit::graph) return detail::dump(inspection_of(*data_, Device::cpu()), what);
   const DefaultFloatMode mode;
   // This refuses a value of another trace.
-  const Graph checked(data_->current().recording.trace);
+  const Graph checked(data_->built().recording.trace);
   return data_->text(data_->current());
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "graph/print.h"
+#include "io/recipe.h"
 #include "runtime/tracing.h"
 
 namespace fusewright::detail {
@@ -23,14 +24,10 @@ struct TypedGraph {
   DType precision() const;
 };
 
-/// How `to(dtype)` changes a graph as it is read again.
-struct Retyping {
-  DType from = f32;
-  DType to = f32;
-  /// The variables themselves, if they exist already.
-  std::vector<Variable> state = {};
-
-  DType operator()(DType dtype) const { return dtype == from ? to : dtype; }
+/// For a program that has no one graph. Its own only declares the inputs, the state and the outputs.
+struct Unbuilt {
+  Recipe recipe;
+  std::string obstacle;
 };
 
 struct ProgramData {
@@ -38,18 +35,24 @@ struct ProgramData {
   /// One for each captured variable.
   std::vector<StateDeclaration> state;
   JitOptions options;
+  std::shared_ptr<const Unbuilt> unbuilt;
   /// What `to(dtype)` has made of the original's precision. Traces that call the program watch it.
   std::shared_ptr<DType> precision = std::make_shared<DType>(original.precision());
   Function<std::vector<Tensor>(std::vector<Tensor>)> function = {};
+  mutable RecipeRunner runner = {};
   mutable std::mutex mutex = {};
   mutable std::map<std::vector<DType>, TypedGraph> retyped = {};
 
   static Program make(Recording recording, std::vector<StateDeclaration> state,
-                      const JitOptions& options = {}, std::shared_ptr<DType> precision = nullptr);
+                      const JitOptions& options = {}, std::shared_ptr<DType> precision = nullptr, std::shared_ptr<const Unbuilt> unbuilt = nullptr);
   static const ProgramData& of(const Program& program) { return *program.data_; }
 
   /// For the dtypes that the state has now.
   const TypedGraph& current() const;
+  /// The same, for what needs a real graph. It throws if there is none.
+  const TypedGraph& built() const;
+  /// For an unbuilt program, with the dtypes that it has now.
+  Recipe current_recipe() const;
   std::string text(const TypedGraph& graph) const {
     return print_graph(graph.recording.trace, state, graph.recording.updated);
   }
@@ -57,7 +60,7 @@ struct ProgramData {
 };
 
 /// A name that a graph file can hold, for a key such as "0.weight".
-std::string identifier_for(std::string key);
+std::string identifier_for(std::string key, std::string_view prefix = "layer_");
 
 /// Parameters and buffers that `retyping` lacks get variables that have no values.
 Program read_graph(std::string_view text, const std::string& source_name, const Retyping& retyping);

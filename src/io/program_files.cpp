@@ -4,6 +4,7 @@
 
 #include "graph/fail.h"
 #include "io/files.h"
+#include "io/onnx/import.h"
 #include "io/program_data.h"
 #include "io/safetensors_file.h"
 
@@ -45,10 +46,10 @@ void Program::save(const std::filesystem::path& path) const {
 
 Program load(const std::filesystem::path& path) {
   if (path.extension() == ".safetensors") return load_saved_program(path);
+  if (path.extension() == ".onnx") return onnx::load(path);
   std::ifstream file = open_for_reading(path);
-  if (path.extension() == ".onnx" || path.extension() == ".npy")
-    fail("{}: cannot load a {} file as a program; this version reads .fw and .safetensors files",
-         path.string(), path.extension().string());
+  if (path.extension() == ".npy")
+    fail("{}: cannot load a .npy file as a program; use a .fw, .onnx or .safetensors file", path.string());
   return parse_graph(std::string(std::istreambuf_iterator<char>(file), {}), path.string());
 }
 

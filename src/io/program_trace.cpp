@@ -25,6 +25,9 @@ std::vector<StateDeclaration> declare_state(Recording& recording, Module* module
   UniqueNames names;
   for (const Value& input : std::span(renamed.inputs).first(first))
     names.reserve(Node::of(input).name());
+  for (const Value& input : renamed.inputs) {
+    for (const Dim& size : input.shape()) std::ranges::for_each(size.names(), [&](const std::string& name) { names.reserve(name); });
+  }
   for (const std::string& name : renamed.output_names) names.reserve(name);
   std::vector<StateDeclaration> state;
   for (const Variable& variable : recording.captured) {
@@ -45,10 +48,12 @@ std::vector<StateDeclaration> declare_state(Recording& recording, Module* module
 
 }  // namespace
 
-std::string identifier_for(std::string key) {
+std::string identifier_for(std::string key, std::string_view prefix) {
+  constexpr std::size_t longest = 200;
+  if (key.size() > longest) key.erase(0, key.size() - longest);
   std::ranges::replace_if(
       key, [](char letter) { return !is_identifier(std::string("a") + letter); }, '_');
-  return is_identifier(key) && !is_reserved_word(key) ? key : "layer_" + key;
+  return is_identifier(key) && !is_reserved_word(key) ? key : std::string(prefix) + key;
 }
 
 Program trace(const std::function<std::vector<Value>(std::vector<Value>)>& f,

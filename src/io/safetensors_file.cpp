@@ -138,7 +138,7 @@ SafetensorsFile SafetensorsFile::read(const std::filesystem::path& path) {
     SafetensorsFile contents{{}, read_metadata(header)};
     for (const Entry& entry : read_entries(header, remaining)) {
       const Tensor& tensor = contents.tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
-      if (!file.read(static_cast<char*>(tensor.mutable_data()), tensor.nbytes()))
+      if (!file.read(static_cast<char*>(write_access(tensor)), tensor.nbytes()))
         fail("'{}' could not be read", entry.name);
     }
     return contents;

@@ -2,6 +2,7 @@
 
 #include <fusewright/device.h>
 #include <fusewright/options.h>
+#include <fusewright/tensor.h>
 
 #include <memory>
 #include <string>
@@ -16,6 +17,8 @@ struct Launch {
   std::int64_t tasks = 0;
   /// How many threads are worth waking, on a CPU.
   int threads = 1;
+  /// For a library call whose second operand is one of the function's inputs, that input.
+  const Tensor* weights = nullptr;
 };
 
 /// A kernel that has been compiled and loaded.

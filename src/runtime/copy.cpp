@@ -21,7 +21,7 @@ bool is_plain_copy(const Tensor& target, const Tensor& source) {
 void copy_on_host(const Tensor& target, const Tensor& given) {
   const bool gathers = target.is_contiguous();
   const Tensor source = gathers ? given : given.contiguous();
-  auto* to = static_cast<std::byte*>(target.mutable_data());
+  auto* to = static_cast<std::byte*>(write_access(target));
   const auto* from = static_cast<const std::byte*>(source.data());
   const DType to_dtype = target.dtype();
   const DType from_dtype = source.dtype();
@@ -47,7 +47,7 @@ void copy_by_kernel(const Tensor& target, const Tensor& source) {
   const Graph graph({{input}, {cast(input, target.dtype())}, {"target"}});
   Plan plan = make_plan(graph, {layout_of(source), layout_of(target)},
                         backend_of(target.device()).target({}), true);
-  target.mutable_data();
+  write_access(target);
   load_plan(std::move(plan), target.device(), {})({})->run(std::array{Argument(source)},
                                                            {&target, 1});
 }
@@ -62,14 +62,14 @@ void copy_elements(const Tensor& target, const Tensor& source) {
   const Device host = Device::cpu();
   if (to == from) {
     if (is_plain_copy(target, source))
-      return backend_of(to).copy(target.mutable_data(), source.data(), source.nbytes(),
+      return backend_of(to).copy(write_access(target), source.data(), source.nbytes(),
                                  Direction::within);
     return to == host ? copy_on_host(target, source) : copy_by_kernel(target, source);
   }
   if (to != host && from != host) return copy_elements(target, source.to(host));
   if (!is_plain_copy(target, source)) return copy_elements(target, source.contiguous().to(to));
   backend_of(to == host ? from : to)
-      .copy(target.mutable_data(), source.data(), source.nbytes(),
+      .copy(write_access(target), source.data(), source.nbytes(),
             to == host ? Direction::to_host : Direction::from_host);
 }
 

@@ -62,14 +62,17 @@ class PlanExecutor final : public Executable {
       std::ranges::transform(
           plan_->steps[i].locations, buffers.begin(),
           [&](const Location& location) { return const_cast<void*>(address(location)); });
-      for (const Launch& launch : bindings_[i].launches)
+      const Step& step = plan_->steps[i];
+      for (Launch launch : bindings_[i].launches) {
+        if (step.kernel.call && step.locations[1].area == Location::Area::input) launch.weights = inputs[step.locations[1].index].tensor;
         bindings_[i].kernel->launch(launch, buffers.data(), bindings_[i].sizes.data());
+      }
       if (fault.operation != 0) throw_index_error(fault);
     }
     for (const auto& [output, slot] : plan_->deferred) {
       if (outputs[output].size() > 0)
         backend_of(plan_->device)
-            .copy(outputs[output].mutable_data(), temporaries + slot_offsets_[slot],
+            .copy(write_access(outputs[output]), temporaries + slot_offsets_[slot],
                   outputs[output].nbytes(), Backend::Direction::within);
     }
   }

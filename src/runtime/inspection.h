@@ -21,10 +21,16 @@ struct Inspection {
   /// Results that are written over arguments.
   std::vector<Update> overwrites = {};
 
-  Plan plan(const Target& target, bool updates_in_place = true) const {
-    const Graph graph(with_key_input(recording.trace));
+  /// Those of the arguments, and then of the captured variables.
+  std::vector<Layout> input_layouts() const {
     std::vector<Layout> all = layouts;
     for (const Variable& variable : recording.captured) all.push_back(layout_of(variable.tensor()));
+    return all;
+  }
+
+  Plan plan(const Target& target, bool updates_in_place = true) const {
+    const Graph graph(with_key_input(recording.trace));
+    std::vector<Layout> all = input_layouts();
     all.resize(graph.input_count());
     std::vector<Update> updates = recording.updates(layouts.size());
     updates.insert(updates.begin(), overwrites.begin(), overwrites.end());

@@ -12,7 +12,7 @@ namespace {
 void write(const Elements& elements, const Tensor& output) {
   const DType dtype = output.dtype();
   const Tensor host = Tensor::empty(output.shape(), dtype);
-  auto* bytes = static_cast<std::byte*>(host.mutable_data());
+  auto* bytes = static_cast<std::byte*>(write_access(host));
   for (const Scalar element : elements) {
     store_scalar(bytes, element, dtype);
     bytes += size_of(dtype);

@@ -89,7 +89,7 @@ void Invocation::execute(const Executable& executable, std::span<const Argument>
   const std::vector<Update> updates = recording.updates(function_->pattern().leaves.size());
   std::vector<Tensor> targets(outputs.begin(), outputs.end());
   for (const Update& update : updates)
-    targets.emplace_back(*inputs[update.input].tensor).mutable_data();
+    write_access(targets.emplace_back(*inputs[update.input].tensor));
   const std::list<Tensor> copies = separate_from_updates(inputs, updates);
   executable.run(inputs, targets);
 }
@@ -142,7 +142,7 @@ void Invocation::run_into(std::span<const Tensor> outputs,
     destinations.note_input(variable.tensor(), Destinations::kept);
   const std::span<const Update> overwrites = destinations.overwrites();
   const Executable& chosen = overwrites.empty() ? executable() : executable(overwrites);
-  for (const Tensor& output : outputs) output.mutable_data();
+  for (const Tensor& output : outputs) write_access(output);
   if (!destinations.stages_any()) return execute(chosen, arguments, outputs);
   std::vector<Tensor> staged(outputs.begin(), outputs.end());
   for (std::size_t i = 0; i < outputs.size(); ++i) {

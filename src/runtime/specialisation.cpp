@@ -5,6 +5,7 @@
 #include "graph/float_mode.h"
 #include "runtime/environment.h"
 #include "runtime/nan_check.h"
+#include "runtime/prelude.h"
 #include "runtime/random_state.h"
 #include "runtime/tensor_data.h"
 
@@ -66,6 +67,7 @@ const Binder& Specialisation::compiled(const std::vector<Update>& overwrites) co
   const bool stops = stops_at_nan();
   Inspection inspected = inspection();
   inspected.overwrites = overwrites;
+  if (!is_interpreted() && !stops && (known = load_with_prelude(inspected))) return known;
   Binder binder = is_interpreted()
                       ? make_interpreter(recording_.trace)
                       : load_plan(inspected.plan(backend_of(device_).target(options_), !stops),

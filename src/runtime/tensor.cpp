@@ -68,6 +68,21 @@ Tensor detail::allocate_tensor(const Sizes& shape, DType dtype, Device device) {
   return TensorData::make({std::move(storage), data, dtype, shape, row_major(shape), device});
 }
 
+void* detail::write_access(const Tensor& tensor) {
+  const TensorData& data = TensorData::of(tensor);
+  if (!data.writable) fail("cannot write to a tensor that was borrowed through a const pointer");
+  data.storage->version.fetch_add(1, std::memory_order_relaxed);
+  return data.data;
+}
+
+std::optional<Stamp> detail::stamp_of(const Tensor& tensor) {
+  static std::atomic<std::uint64_t> identities{0};
+  Storage& storage = *TensorData::of(tensor).storage;
+  if (!storage.owned || storage.is_exposed) return std::nullopt;
+  if (std::uint64_t none = 0; storage.identity == 0) storage.identity.compare_exchange_strong(none, ++identities);
+  return Stamp{storage.identity, storage.version};
+}
+
 bool detail::is_aligned(const Tensor& tensor) {
   return reinterpret_cast<std::uintptr_t>(tensor.data()) % 16 == 0;
 }
@@ -145,7 +160,7 @@ Tensor Tensor::filled(const Sizes& shape, TypedScalar value, DType dtype, Device
     copy_elements(tensor, borrow(element.data(), dtype, shape, Sizes(shape.size(), 0), device));
     return tensor;
   }
-  auto* bytes = static_cast<std::byte*>(tensor.mutable_data());
+  auto* bytes = static_cast<std::byte*>(write_access(tensor));
   const std::int64_t total = tensor.nbytes();
   if (total > 0) store_scalar(bytes, convert(value.value, value.dtype, dtype), dtype);
   for (std::int64_t done = size_of(dtype); done < total; done *= 2)
@@ -193,9 +208,9 @@ bool Tensor::is_contiguous() const {
 }
 
 void* Tensor::mutable_data() const {
-  if (!is_writable()) fail("cannot write to a tensor that was borrowed through a const pointer");
-  data_->storage->version.fetch_add(1, std::memory_order_relaxed);
-  return data_->data;
+  void* bytes = write_access(*this);
+  data_->storage->is_exposed.store(true, std::memory_order_relaxed);
+  return bytes;
 }
 
 Tensor Tensor::to(Device device) const {

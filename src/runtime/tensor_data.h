@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <mutex>
 #include <optional>
 
 #include "fuser/lower.h"
@@ -29,11 +30,27 @@ class Allocation {
   void* block_;
 };
 
+/// Tells one state of a tensor's memory from every other.
+struct Stamp {
+  std::uint64_t storage = 0;
+  std::uint64_t version = 0;
+
+  friend bool operator==(const Stamp&, const Stamp&) = default;
+};
+
 struct Storage {
   /// Nothing if the memory is borrowed.
   std::optional<Allocation> owned;
   /// Counts the writes that went through a `Tensor`.
   std::atomic<std::uint64_t> version{0};
+  /// True once a caller has had a pointer through which it could write uncounted.
+  std::atomic<bool> is_exposed{false};
+  /// Given when it is first stamped.
+  std::atomic<std::uint64_t> identity{0};
+
+  /// A library's rearranged copies of the contents, which go when these do.
+  std::mutex packing;
+  std::vector<std::shared_ptr<const void>> packed;
 };
 
 struct TensorData {
@@ -59,6 +76,11 @@ inline std::string type_of(const Tensor& tensor) {
 
 /// `shape` must be valid already.
 Tensor allocate_tensor(const Sizes& shape, DType dtype, Device device);
+
+/// `mutable_data`, for the library's own writes, which end before it returns.
+void* write_access(const Tensor& tensor);
+/// Nothing if the memory could change unseen. What is derived from such memory is never kept.
+std::optional<Stamp> stamp_of(const Tensor& tensor);
 
 /// True if its first element lies on a 16-byte boundary.
 bool is_aligned(const Tensor& tensor);

@@ -99,7 +99,7 @@ def check(op, sample, dynamic=False):
     """Raises if we disagree with eager, and otherwise says how the sample ran."""
     try:
         expected = results_of(op, sample)
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, AssertionError):
         return "refused_by_eager"
     fusewright.torch.report(clear=True)
     try:

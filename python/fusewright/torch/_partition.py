@@ -113,13 +113,11 @@ class Partition:
 
     def _regions_of(self, nodes: set[fx.Node]) -> Iterator[list[fx.Node]]:
         self._waiting -= nodes
-        positions = self._survey.positions
-
-        def position(node: fx.Node) -> tuple[int, int]:
-            whole = node.all_input_nodes[0] if node.target is operator.getitem else node
-            return positions[whole], positions[node]
-
-        for _, run in itertools.groupby(
-            sorted(nodes, key=position), lambda x: tensors_of(x)[0].device
-        ):
-            yield list(run)
+        # A node's turn counts the changes of device on the way to it.
+        turns: dict[fx.Node, tuple[int, str]] = {}
+        for node in sorted(nodes, key=self._survey.positions.__getitem__):
+            device = str(tensors_of(node)[0].device)
+            earlier = [turns[x] for x in self._needs[node] & nodes]
+            turns[node] = max((turn + (on != device) for turn, on in earlier), default=0), device
+        for _, region in itertools.groupby(sorted(turns, key=turns.__getitem__), turns.__getitem__):
+            yield list(region)

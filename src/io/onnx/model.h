@@ -1,0 +1,61 @@
+#pragma once
+
+// An ONNX file as plain data, which has been checked, and holds no Protobuf types.
+
+#include <fusewright/dim.h>
+#include <fusewright/tensor.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace fusewright::detail::onnx {
+
+/// `std::monostate` is a kind that no supported operator takes, such as a graph.
+using Setting = std::variant<std::monostate, std::int64_t, double, std::string, Tensor,
+                             std::vector<std::int64_t>, std::vector<double>, std::vector<std::string>>;
+
+struct ModelNode {
+  /// Its operator and its name, for messages.
+  std::string label;
+  /// With its domain, unless that is the default one.
+  std::string type;
+  /// An empty name is one that is left out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, Setting, std::less<>> settings;
+};
+
+struct Model {
+  /// Starts every message.
+  std::string source;
+  int opset = 0;
+  /// Without the initialisers that older files list among them. Named sizes are identifiers.
+  std::vector<TensorSpec> inputs;
+  /// As the file declares them, which may be vaguely.
+  std::vector<TensorSpec> outputs;
+  std::vector<std::pair<std::string, Tensor>> initialisers;
+  /// Each after those that it reads.
+  std::vector<ModelNode> nodes;
+  /// What is well formed, but is not supported.
+  std::vector<std::string> problems;
+};
+
+Model read_model(const std::filesystem::path& path);
+/// A model from memory has no folder, and so no external data.
+Model read_model(std::string_view bytes, const std::string& source);
+
+/// Orders the nodes, and drops those that no output needs. Throws for a cycle, and for a name that
+/// is defined twice or never.
+void sort_nodes(Model& model);
+
+/// By its number in `TensorProto.DataType`.
+std::optional<DType> dtype_for(std::int64_t code);
+std::string dtype_name(std::int64_t code);
+/// In quotes, shortened, and with nothing that a terminal would act on.
+std::string in_quotes(std::string_view name);
+
+}  // namespace fusewright::detail::onnx

@@ -1,0 +1,155 @@
+// Turns Protobuf's messages into a `Model`.
+
+#include <nlohmann/json.hpp>
+#include <set>
+#include <sstream>
+
+#include "graph/fail.h"
+#include "graph/names.h"
+#include "graph/shape.h"
+#include "io/files.h"
+#include "io/onnx/proto_tensor.h"
+#include "io/program_data.h"
+
+namespace fusewright::detail::onnx {
+namespace {
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+class ModelReader {
+ public:
+  ModelReader(std::string source, std::filesystem::path path) : path_(std::move(path)) { model_.source = std::move(source); }
+
+  Model read(std::istream& stream) {
+    refuse_lfs_pointer(stream, model_.source);
+    ::onnx::ModelProto proto;
+    // The opsets come after the graph, so a file that ends between two fields lacks them.
+    if (!proto.ParseFromIstream(&stream) || !proto.has_graph() || proto.opset_import().empty())
+      fail("{}: is cut off, or is not an ONNX model", model_.source);
+    for (const auto& opset : proto.opset_import()) {
+      if (is_default_domain(opset.domain())) model_.opset = static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, 1 << 20));
+    }
+    read_graph(*proto.mutable_graph());
+    sort_nodes(model_);
+    return std::move(model_);
+  }
+
+ private:
+  void read_graph(::onnx::GraphProto& graph) {
+    std::set<std::string> initialised;
+    for (auto& tensor : *graph.mutable_initializer()) {
+      const std::string name = *initialised.insert(checked_name(tensor.name())).first;
+      model_.initialisers.emplace_back(name, read_tensor(tensor, "initialiser " + in_quotes(name)));
+    }
+    for (const auto& sparse : graph.sparse_initializer()) {
+      const std::string& name = *initialised.insert(sparse.values().name()).first;
+      model_.problems.push_back(fmt::format("initialiser {}: sparse tensors are not supported", in_quotes(name)));
+      model_.initialisers.emplace_back(name, Tensor());
+    }
+    for (const auto& input : graph.input()) {
+      if (!initialised.contains(input.name())) model_.inputs.push_back(read_spec(input, true));
+    }
+    for (const auto& output : graph.output()) model_.outputs.push_back(read_spec(output, false));
+    if (model_.outputs.empty()) fail("{}: the graph has no outputs", model_.source);
+    for (auto& node : *graph.mutable_node()) model_.nodes.push_back(read_node(node));
+  }
+
+  /// Names reach JSON and Python.
+  std::string checked_name(const std::string& name) const {
+    try {
+      nlohmann::json(name).dump();
+    } catch (const nlohmann::json::exception&) {
+      fail("{}: the name {} is not UTF-8", model_.source, in_quotes(name));
+    }
+    if (name.empty()) fail("{}: an input, an output or an initialiser has no name", model_.source);
+    return name;
+  }
+
+  bool check_dtype(std::int64_t code, const std::string& owner) {
+    if (!dtype_for(code)) model_.problems.push_back(fmt::format("{}: the dtype {} is not supported", owner, dtype_name(code)));
+    return dtype_for(code).has_value();
+  }
+
+  Tensor read_tensor(::onnx::TensorProto& proto, const std::string& owner) {
+    try {
+      return check_dtype(proto.data_type(), owner) ? take_tensor(proto, path_) : Tensor();
+    } catch (const std::runtime_error& error) {
+      fail("{}: {}: {}", model_.source, owner, error.what());
+    }
+  }
+
+  Dim read_size(const ::onnx::TensorShapeProto::Dimension& size) {
+    if (size.has_dim_value() && size.dim_value() >= 0) return size.dim_value();
+    const std::string& given = size.dim_param();
+    if (const auto known = sizes_.find(given); known != sizes_.end()) return known->second;
+    const bool is_anonymous = given.empty() || given == "?";
+    std::string wanted = is_anonymous ? "N" : identifier_for(given, "size_");
+    if (dtype_named(wanted)) wanted.insert(0, "size_");
+    const Dim named = Dim::named(size_names_.take(wanted));
+    return is_anonymous ? named : sizes_[given] = named;
+  }
+
+  TensorSpec read_spec(const ::onnx::ValueInfoProto& value, bool is_input) {
+    TensorSpec spec{checked_name(value.name()), f32, {}};
+    const std::string owner = (is_input ? "input " : "output ") + in_quotes(spec.name);
+    const auto& type = value.type().tensor_type();
+    if (!is_input && value.type().value_case() == ::onnx::TypeProto::VALUE_NOT_SET) return spec;
+    if (!value.type().has_tensor_type()) {
+      model_.problems.push_back(owner + ": sequences, optionals, maps and sparse tensors are not supported");
+      return spec;
+    }
+    if (is_input || type.elem_type() != 0) check_dtype(type.elem_type(), owner);
+    if (is_input && !type.has_shape()) model_.problems.push_back(owner + ": does not declare how many axes it has");
+    spec.dtype = dtype_for(type.elem_type()).value_or(f32);
+    for (const auto& size : type.shape().dim()) spec.shape.push_back(read_size(size));
+    check_shape(model_.source + ": " + owner, spec.shape);
+    return spec;
+  }
+
+  Setting read_setting(::onnx::AttributeProto& attribute, const std::string& owner) {
+    using Proto = ::onnx::AttributeProto;
+    // clang-format off
+    switch (attribute.type()) {
+      case Proto::INT: return attribute.i();
+      case Proto::FLOAT: return double{attribute.f()};
+      case Proto::STRING: return attribute.s();
+      case Proto::TENSOR: return read_tensor(*attribute.mutable_t(), owner);
+      case Proto::INTS: return std::vector<std::int64_t>(attribute.ints().begin(), attribute.ints().end());
+      case Proto::FLOATS: return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+      case Proto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
+      default: return {};
+    }
+    // clang-format on
+  }
+
+  ModelNode read_node(::onnx::NodeProto& proto) {
+    ModelNode node;
+    node.type = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type();
+    node.inputs.assign(proto.input().begin(), proto.input().end());
+    node.outputs.assign(proto.output().begin(), proto.output().end());
+    const std::string type = in_quotes(node.type);
+    node.label = fmt::format("{} {}", type.substr(1, type.size() - 2),
+                             in_quotes(proto.name().empty() && !node.outputs.empty() ? node.outputs.front() : proto.name()));
+    for (auto& attribute : *proto.mutable_attribute()) node.settings[attribute.name()] = read_setting(attribute, node.label);
+    return node;
+  }
+
+  std::filesystem::path path_;
+  Model model_;
+  std::map<std::string, Dim> sizes_;
+  UniqueNames size_names_;
+};
+
+}  // namespace
+
+Model read_model(const std::filesystem::path& path) {
+  std::ifstream file = open_for_reading(path);
+  return ModelReader(path.string(), path).read(file);
+}
+
+Model read_model(std::string_view bytes, const std::string& source) {
+  std::istringstream stream{std::string(bytes)};
+  return ModelReader(source, {}).read(stream);
+}
+
+}  // namespace fusewright::detail::onnx

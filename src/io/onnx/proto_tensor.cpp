@@ -1,0 +1,121 @@
+#include "io/onnx/proto_tensor.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "graph/fail.h"
+#include "graph/shape.h"
+#include "io/files.h"
+#include "runtime/tensor_data.h"
+
+namespace fusewright::detail::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_within(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+fs::path data_file(const std::string& location, const fs::path& model) {
+  if (model.empty()) fail("its data is in the file {}, but a model from memory has no folder", in_quotes(location));
+  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path folder = fs::absolute(model).parent_path();
+  std::error_code error;
+  const fs::path file = fs::canonical(folder / relative, error);
+  const bool leaves = relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+                      location.find('\0') != std::string::npos;
+  // Model caches link both files into one other folder.
+  if (leaves || (!error && !is_within(file, fs::canonical(folder)) && !is_within(file, fs::canonical(model).parent_path())))
+    fail("the path of its data, {}, leaves the model's folder", in_quotes(location));
+  if (error || !fs::is_regular_file(file))
+    fail("its data file {} is missing; it belongs beside the model", in_quotes(location));
+  return file;
+}
+
+std::int64_t byte_count(const std::string& key, const std::string& text) {
+  std::int64_t count = -1;
+  if (std::from_chars(text.data(), text.data() + text.size(), count).ptr != text.data() + text.size() || count < 0)
+    fail("the {} of its data, {}, is not a count of bytes", key, in_quotes(text));
+  return count;
+}
+
+class TensorReader {
+ public:
+  TensorReader(DType dtype, Sizes shape) : dtype_(dtype), shape_(std::move(shape)) {
+    check_shape("its sizes", to_shape(shape_));
+    count_ = element_count(to_shape(shape_)).value();
+  }
+
+  Tensor from_bytes(std::string_view bytes) const {
+    check(std::ssize(bytes), count_ * size_of(dtype_), "bytes");
+    const Tensor tensor = allocate();
+    std::ranges::copy(bytes, static_cast<char*>(write_access(tensor)));
+    return tensor;
+  }
+
+  /// Narrow integers and the bits of half-precision floats each take a wider element.
+  template <typename List>
+  Tensor from_list(const List& list) const {
+    check(list.size(), count_, "elements");
+    const Tensor tensor = allocate();
+    auto* next = static_cast<std::byte*>(write_access(tensor));
+    for (const auto element : list) {
+      std::memcpy(next, &element, size_of(dtype_));
+      next += size_of(dtype_);
+    }
+    return tensor;
+  }
+
+  Tensor from_file(const ::onnx::TensorProto& proto, const fs::path& model) const {
+    const std::int64_t bytes = count_ * size_of(dtype_);
+    std::string location;
+    std::int64_t offset = 0;
+    for (const auto& entry : proto.external_data()) {
+      if (entry.key() == "location") location = entry.value();
+      if (entry.key() == "offset") offset = byte_count(entry.key(), entry.value());
+      if (entry.key() == "length") check(byte_count(entry.key(), entry.value()), bytes, "bytes");
+    }
+    const fs::path path = data_file(location, model);
+    const auto size = static_cast<std::int64_t>(fs::file_size(path));
+    std::ifstream file = open_for_reading(path);
+    if (offset > size || bytes > size - offset) {
+      refuse_lfs_pointer(file, in_quotes(location));
+      fail("its data file {} is cut off: it has {} bytes, but {} are needed from offset {}", in_quotes(location), size, bytes, offset);
+    }
+    const Tensor tensor = allocate();
+    if (!file.seekg(offset).read(static_cast<char*>(write_access(tensor)), bytes))
+      fail("cannot read its data file {}", in_quotes(location));
+    return tensor;
+  }
+
+ private:
+  void check(std::int64_t found, std::int64_t needed, std::string_view unit) const {
+    if (found != needed)
+      fail("its sizes disagree with its data: {} needs {} {}, but there are {}", type_string(dtype_, to_shape(shape_)), needed, unit, found);
+  }
+
+  Tensor allocate() const { return allocate_tensor(shape_, dtype_, Device::cpu()); }
+
+  DType dtype_;
+  Sizes shape_;
+  std::int64_t count_;
+};
+
+}  // namespace
+
+Tensor take_tensor(::onnx::TensorProto& proto, const fs::path& path) {
+  const DType dtype = dtype_for(proto.data_type()).value_or(f32);
+  const TensorReader reader(dtype, {proto.dims().begin(), proto.dims().end()});
+  // Freeing each as it is copied keeps the weights from being in memory twice.
+  ::onnx::TensorProto taken;
+  taken.Swap(&proto);
+  if (taken.data_location() == ::onnx::TensorProto::EXTERNAL) return reader.from_file(taken, path);
+  if (taken.has_raw_data()) return reader.from_bytes(taken.raw_data());
+  if (dtype == f32) return reader.from_list(taken.float_data());
+  if (dtype == f64) return reader.from_list(taken.double_data());
+  return dtype == i64 ? reader.from_list(taken.int64_data()) : reader.from_list(taken.int32_data());
+}
+
+}  // namespace fusewright::detail::onnx

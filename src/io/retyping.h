@@ -1,0 +1,28 @@
+#pragma once
+
+#include <fusewright/variable.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace fusewright::detail {
+
+/// How `to(dtype)` changes a graph as it is built again.
+struct Retyping {
+  DType from = f32;
+  DType to = f32;
+  /// The variables themselves, if they exist already.
+  std::vector<Variable> state = {};
+
+  DType operator()(DType dtype) const { return dtype == from ? to : dtype; }
+
+  /// A constant stays finite. Attention masks multiply the lowest float by zero.
+  double within_range(double constant, DType dtype) const {
+    if ((*this)(dtype) == dtype || to == f64 || !std::isfinite(constant)) return constant;
+    const double largest = to == f16 ? 65504 : (to == bf16 ? 0x1.fep127 : 0x1.fffffep127);
+    return std::clamp(constant, -largest, largest);
+  }
+};
+
+}  // namespace fusewright::detail
