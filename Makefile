@@ -36,6 +36,8 @@ ifeq ($(DEVICE),cpu)
 	@scripts/setup.sh pytorch
 	$(PYTHON) bench/call_overhead.py
 	$(PYTHON) bench/models.py build/bin/fusewright_models
+	@scripts/setup.sh models
+	$(PYTHON) bench/onnx_models.py
 endif
 
 lint: build-all

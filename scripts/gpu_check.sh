@@ -27,7 +27,7 @@ fi
 export PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 logs=${1:-build-gpu/logs}
 mkdir -p "$logs"
-cmake -S . -B build-gpu -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DFUSEWRIGHT_LLVM=OFF \
+cmake -S . -B build-gpu -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DFUSEWRIGHT_LLVM=OFF -DFUSEWRIGHT_ONNX=OFF \
   -DFUSEWRIGHT_TESTS=ON -DFUSEWRIGHT_BENCHMARKS=ON -DCMAKE_PREFIX_PATH="$PWD/build-deps" >"$logs/configure.log"
 cmake --build build-gpu -j "$(nproc)" >"$logs/build.log"
 build-gpu/bin/fusewright info | tee "$logs/info.log"

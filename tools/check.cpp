@@ -71,7 +71,8 @@ void compare(const std::vector<T>& actual, const std::vector<T>& expected, doubl
 /// Adds the gradient for each floating-point input, unless the flags chose some. The cotangent is
 /// one more input: with ones, the gradient of a normalisation would be nothing but rounding error.
 /// `names` gets what to call each output.
-Program with_every_gradient(Program program, const Flags& flags, const JitOptions& options, std::vector<std::string>& names) {
+Program with_every_gradient(Program program, const Flags& flags, const JitOptions& options,
+                            std::vector<std::string>& names) {
   for (const TensorSpec& spec : program.outputs()) names.push_back(spec.name);
   const TensorSpec& first = program.outputs().front();
   if (!flags.gradients.empty() || !is_floating(first.dtype)) return program;
@@ -85,7 +86,8 @@ Program with_every_gradient(Program program, const Flags& flags, const JitOption
     if (is_floating(spec.dtype)) add_output("grad_" + floating.emplace_back(spec.name));
   }
   const nn::Parameters parameters = program.parameters();
-  for (std::size_t i = 0; i < parameters.size(); ++i) add_output(fmt::format("grad_parameter{}", i));
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    add_output(fmt::format("grad_parameter{}", i));
   inputs.push_back({"", first.dtype, first.shape});
   // A model's own names need not be identifiers.
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].name = fmt::format("in{}", i);
@@ -127,7 +129,8 @@ Json check(const Flags& flags) {
   const std::vector<TensorSpec> declared = job.program.inputs();
   job.program = with_every_gradient(job.program, flags, job.options, names);
   for (std::size_t i = 0; i < declared.size(); ++i) {
-    if (job.given.contains(declared[i].name)) given[job.program.inputs()[i].name] = job.given.at(declared[i].name);
+    if (job.given.contains(declared[i].name))
+      given[job.program.inputs()[i].name] = job.given.at(declared[i].name);
   }
   job.given = given;
   const Program& program = job.program;

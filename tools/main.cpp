@@ -10,7 +10,8 @@ constexpr int failure = 1;
 constexpr int wrong_usage = 2;
 
 void add_graph_flags(CLI::App& command, Flags& flags) {
-  CLI::Option* graph = command.add_option("GRAPH", flags.graph, "A .fw graph file, an .onnx model or a saved .safetensors program");
+  CLI::Option* graph = command.add_option(
+      "GRAPH", flags.graph, "A .fw graph file, an .onnx model or a saved .safetensors program");
   command
       .add_option("-e,--expression", flags.expression,
                   "An expression in place of GRAPH; its unknown names are f32 inputs of one shape")

@@ -39,7 +39,9 @@ Json nested(Json& elements, std::size_t& next, std::span<const std::int64_t> sha
 std::string file_name_for(std::string name, std::set<std::string>& taken) {
   constexpr std::size_t longest = 200;
   name.resize(std::min(name.size(), longest));
-  std::ranges::replace_if(name, [](unsigned char letter) { return letter == '/' || letter == '\\' || letter < ' '; }, '_');
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter == '/' || letter == '\\' || letter < ' '; },
+      '_');
   if (name.starts_with('.')) name.front() = '_';
   while (!taken.insert(name).second) name += '_';
   return name + ".npy";
@@ -73,7 +75,8 @@ int run_command(const Flags& flags) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = job.program.outputs()[i].name;
     const Tensor& output = outputs[i];
-    if (!flags.out.empty()) save_npy(std::filesystem::path(flags.out) / file_name_for(name, files), output);
+    if (!flags.out.empty())
+      save_npy(std::filesystem::path(flags.out) / file_name_for(name, files), output);
     if (!flags.json) {
       std::cout << name << ": " << output << '\n';
       continue;

@@ -65,7 +65,8 @@ class Program : public Module {
   std::shared_ptr<const detail::ProgramData> data_;
 };
 
-/// Reads a saved program, a `.fw` graph file or an `.onnx` model. An error lists every mistake in it.
+/// Reads a saved program, a `.fw` graph file or an `.onnx` model. An error lists every mistake in
+/// it.
 Program load(const std::filesystem::path& path);
 Program load(const std::filesystem::path& path, Device device);
 /// A graph file from memory. Errors call the text `source_name`.

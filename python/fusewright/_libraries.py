@@ -8,7 +8,7 @@ _PACKAGES = {"libLLVM": "libllvm", "libOpenCL": "ocl-icd-libopencl", "libz3": "l
 
 
 def explained(error: ImportError) -> ImportError:
-    missing = re.search(r"(lib[\w+]+?)(?:-|\.so\.)(\d+)[\w.]*(?=: cannot open)", str(error))
+    missing = re.search(r"(lib[\w+-]+?)(?:-|\.so\.)(\d+)[\w.]*(?=: cannot open)", str(error))
     if not missing:
         return error
     name, version = missing.groups()

@@ -18,7 +18,9 @@ _BFLOAT16 = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
 def _to_tensor(given: Any, device: Device) -> Tensor:
     array = numpy.asarray(given)
     # NumPy cannot share the bf16 that ONNX adds to it.
-    tensor = Tensor(array.astype(numpy.float32)).to(bf16) if array.dtype == _BFLOAT16 else Tensor(array)
+    tensor = (
+        Tensor(array.astype(numpy.float32)).to(bf16) if array.dtype == _BFLOAT16 else Tensor(array)
+    )
     return tensor.to(device)
 
 
@@ -64,17 +66,28 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) ->
     return True
 
 
-def run_model(model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:
+def run_model(
+    model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+) -> tuple[Any, ...]:
     return prepare(model, device).run(inputs)
 
 
 def run_node(
-    node: onnx.NodeProto, inputs: Sequence[Any], device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+    node: onnx.NodeProto,
+    inputs: Sequence[Any],
+    device: str = "CPU",
+    outputs_info: Any = None,
+    **kwargs: Any,
 ) -> tuple[Any, ...]:
     """`opset_version=` chooses an opset other than the newest."""
     arrays = dict(zip(filter(None, node.input), map(numpy.asarray, inputs), strict=True))
-    declared = [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in arrays.items()]
+    declared = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in arrays.items()
+    ]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
     opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
-    model = helper.make_model(helper.make_graph([node], "node", declared, outputs), opset_imports=[opset])
+    model = helper.make_model(
+        helper.make_graph([node], "node", declared, outputs), opset_imports=[opset]
+    )
     return run_model(model, arrays, device)

@@ -29,9 +29,11 @@ class Mover {
   Value rebuild(Node node) {
     const auto is_moved = [&](const Value& x) { return moved_.contains(&Node::of(x)); };
     if (is_convolution_result(node)) return as_seen(node.operands.front());
-    if (std::ranges::none_of(node.operands, is_moved) || !adapt(node)) return Node::make(std::move(node));
+    if (std::ranges::none_of(node.operands, is_moved) || !adapt(node))
+      return Node::make(std::move(node));
     node.shape = moved(node.shape);
-    for (Value& x : node.operands) x = is_moved(x) ? moved_.at(&Node::of(x)) : permuted(x, channels_to_last(x.ndim()));
+    for (Value& x : node.operands)
+      x = is_moved(x) ? moved_.at(&Node::of(x)) : permuted(x, channels_to_last(x.ndim()));
     return as_seen(Node::make(std::move(node)));
   }
 
@@ -47,12 +49,16 @@ class Mover {
   /// Renumbers the axes that a node names. False if it cannot work with its channels last.
   static bool adapt(Node& node) {
     const Shape& from = node.operands.front().shape();
-    const auto place_of = [&](int axis) { return inverse_of(channels_to_last(static_cast<int>(from.size())))[axis]; };
+    const auto place_of = [&](int axis) {
+      return inverse_of(channels_to_last(static_cast<int>(from.size())))[axis];
+    };
     if (node.kind() == Kind::elementwise || node.op == Op::broadcast) return true;
-    if (node.op == Op::reshape) return node.shape.size() > 2 && node.shape[0] == from[0] && node.shape[1] == from[1];
+    if (node.op == Op::reshape)
+      return node.shape.size() > 2 && node.shape[0] == from[0] && node.shape[1] == from[1];
     if (node.op == Op::concat) std::get<Along>(node.payload).axis = place_of(node.along().axis);
     if (node.op == Op::slice) std::get<Stride>(node.payload).axis = place_of(node.stride().axis);
-    if (node.op == Op::windows && node.window().axis > 1) return --std::get<Window>(node.payload).axis > 0;
+    if (node.op == Op::windows && node.window().axis > 1)
+      return --std::get<Window>(node.payload).axis > 0;
     if (node.kind() == Kind::reduction && node.shape.size() > 2 && node.axes().front() > 1) {
       for (int& axis : std::get<std::vector<int>>(node.payload)) --axis;
       return true;

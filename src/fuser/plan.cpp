@@ -116,8 +116,11 @@ Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Tar
   for (int input = 0; input < graph.input_count(); ++input) by_node[input] = layouts[input];
   const Graph expanded = expand_products(target.is_gpu ? split_long_scans(graph) : graph, target);
   Graph simplest = simplify(expanded);
-  const auto convolves = [&](int node) { return simplest[node].op == Op::conv || simplest[node].op == Op::conv_input; };
-  if (std::ranges::any_of(sequence(simplest.size()), convolves)) simplest = simplify(keep_channels_last(simplest));
+  const auto convolves = [&](int node) {
+    return simplest[node].op == Op::conv || simplest[node].op == Op::conv_input;
+  };
+  if (std::ranges::any_of(sequence(simplest.size()), convolves))
+    simplest = simplify(keep_channels_last(simplest));
   Plan plan{expose_stores(simplest, by_node)};
   const Grouping grouping = group(plan.graph, fuse);
   plan.refusals = grouping.refusals;

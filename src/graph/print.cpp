@@ -102,7 +102,9 @@ Call call_for(const Node& node) {
 std::string name_string(std::string_view name) {
   std::string text = "\"";
   for (const unsigned char letter : name)
-    text += letter < ' ' || letter == '"' || letter == '\x7f' ? fmt::format("\" {} \"", int{letter}) : std::string(1, static_cast<char>(letter));
+    text += letter < ' ' || letter == '"' || letter == '\x7f'
+                ? fmt::format("\" {} \"", int{letter})
+                : std::string(1, static_cast<char>(letter));
   return text + '"';
 }
 
@@ -112,8 +114,10 @@ std::string also_named(const std::string& identifier, std::vector<std::string> n
   return fmt::format(" as {}", fmt::join(names, ", "));
 }
 
-std::string declaration(const std::string& name, const Value& input, const StateDeclaration& state) {
-  return fmt::format("{} {}: {}{}\n", state.is_parameter ? "param" : "buffer", name, type_of(input), also_named(name, state.keys));
+std::string declaration(const std::string& name, const Value& input,
+                        const StateDeclaration& state) {
+  return fmt::format("{} {}: {}{}\n", state.is_parameter ? "param" : "buffer", name, type_of(input),
+                     also_named(name, state.keys));
 }
 
 class Printer {
@@ -138,7 +142,8 @@ class Printer {
       const std::string name = names_.take(Node::of(input).name());
       const auto position = &input - variables.data();
       text_ += position >= 0 ? declaration(name, input, state[position])
-          : fmt::format("input {}: {}{}\n", name, type_of(input), alias_of(Node::of(input).name()));
+                             : fmt::format("input {}: {}{}\n", name, type_of(input),
+                                           alias_of(Node::of(input).name()));
       spellings_[&Node::of(input)] = name;
     }
     std::vector<std::string> output_names;
@@ -160,12 +165,15 @@ class Printer {
     for (std::size_t i = 0; i < updated.size(); ++i)
       text_ += fmt::format("assign {} = {}\n", spellings_.at(&Node::of(variables[updated[i]])),
                            spellings_.at(&Node::of(trace_.outputs[result_count + i])));
-    for (std::size_t i = 0; i < result_count; ++i) output_names[i] += alias_of(trace_.output_names[i]);
+    for (std::size_t i = 0; i < result_count; ++i)
+      output_names[i] += alias_of(trace_.output_names[i]);
     return text_ + fmt::format("output {}\n", fmt::join(output_names, ", "));
   }
 
  private:
-  std::string alias_of(const std::string& identifier) const { return also_named(identifier, {trace_.public_name(identifier)}); }
+  std::string alias_of(const std::string& identifier) const {
+    return also_named(identifier, {trace_.public_name(identifier)});
+  }
 
   bool takes_number_argument(const Node& node) const {
     return std::ranges::any_of(node.operands, [&](const Value& operand) {

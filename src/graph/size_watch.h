@@ -55,7 +55,8 @@ class SizeWatch {
   }
   /// The present value of a named size, if a watch decides it.
   static std::optional<std::int64_t> pin(const Dim& size);
-  /// Whether `margin` is not negative, if that is plain or a watch decides it. The trace then assumes so.
+  /// Whether `margin` is not negative, if that is plain or a watch decides it. The trace then
+  /// assumes so.
   static std::optional<bool> decide(const Dim& margin);
   /// For two different polynomials.
   static bool are_equal(const Dim& a, const Dim& b);

@@ -283,7 +283,8 @@ std::vector<Value> Evaluator::call(const Expression& expression) {
   if (expression.text == "full" && bound[1] != nullptr && bound[2] != nullptr) {
     const Attribute fill = literal(*bound[1]).value_or(Attribute());
     const std::optional<DType> written = dtype_named(bound[2]->text);
-    if (const auto* real = std::get_if<double>(&fill); real != nullptr && written) arguments.front() = retype.within_range(*real, *written);
+    if (const auto* real = std::get_if<double>(&fill); real != nullptr && written)
+      arguments.front() = retype.within_range(*real, *written);
   }
   return apply_all(expression.text, arguments, attributes);
 }

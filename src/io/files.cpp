@@ -25,7 +25,8 @@ void refuse_lfs_pointer(std::istream& stream, const std::string& source) {
   constexpr std::string_view start = "version https://git-lfs";
   std::string found(start.size(), ' ');
   stream.read(found.data(), std::ssize(found));
-  if (found == start) fail("{}: is a Git LFS pointer, and not the file itself; fetch that with git lfs pull", source);
+  if (found == start)
+    fail("{}: is a Git LFS pointer, and not the file itself; fetch that with git lfs pull", source);
   stream.clear();
   stream.seekg(0);
 }

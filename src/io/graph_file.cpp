@@ -167,12 +167,14 @@ class GraphReader {
     std::string name;
     while (true) {
       const Expression part = parser_.expression();
-      if (part.form != Expression::Form::string) throw Mistake{part.position, "expected a name in quotes"};
+      if (part.form != Expression::Form::string)
+        throw Mistake{part.position, "expected a name in quotes"};
       name += part.text;
       if (parser_.peek().type != Token::Type::number) return name;
       const Expression byte = parser_.expression();
       const Dim code = evaluator_.size(byte).value_or(-1);
-      if (!code.is_constant() || code.value() < 0 || code.value() > 127) throw Mistake{byte.position, "expected the number of an ASCII character"};
+      if (!code.is_constant() || code.value() < 0 || code.value() > 127)
+        throw Mistake{byte.position, "expected the number of an ASCII character"};
       name += static_cast<char>(code.value());
     }
   }

@@ -53,7 +53,8 @@ std::vector<SizeCondition> check_requirements(const Recording& recording,
   return rest;
 }
 
-std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>& given, const Recipe::Contents& contents = {}) {
+std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>& given,
+                           const Recipe::Contents& contents = {}) {
   depend_on(
       [precision = program.precision, now = *program.precision] { return *precision == now; });
   const auto& [recording, declared, results] = program.current();
@@ -61,7 +62,7 @@ std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>&
     fail("the program takes {} inputs ({}) but was given {}", declared.size(), names_of(declared),
          given.size());
   const SizeBindings sizes = bind_sizes(declared, given);
-  if (program.unbuilt) {
+  if (program.origin) {
     const Recipe recipe = program.current_recipe();
     return recipe.build(given, contents ? contents : recipe.no_contents(), {});
   }
@@ -75,28 +76,37 @@ std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>&
   return outputs;
 }
 
-TypedGraph with_expected_shapes(TypedGraph graph, const Unbuilt* unbuilt) {
-  for (std::size_t i = 0; unbuilt != nullptr && i < graph.outputs.size(); ++i) graph.outputs[i].shape = unbuilt->recipe.outputs[i].shape;
+TypedGraph with_expected_shapes(TypedGraph graph, const Origin* origin) {
+  for (std::size_t i = 0;
+       origin != nullptr && !origin->obstacle.empty() && i < graph.outputs.size(); ++i)
+    graph.outputs[i].shape = origin->recipe.outputs[i].shape;
   return graph;
 }
 
 /// Among the inputs of the program's trace, which go on with its state.
 std::size_t differentiable_position(const ProgramData& program, const std::string& name) {
   const TypedGraph& graph = program.current();
-  const auto state = std::ranges::find_if(program.state, [&](const StateDeclaration& entry) { return std::ranges::count(entry.keys, name) > 0; });
-  const bool is_state = state != program.state.end() && std::ranges::count(graph.inputs, name, &TensorSpec::name) == 0;
-  const std::size_t position = is_state ? graph.inputs.size() + (state - program.state.begin()) : position_of(graph.inputs, name);
+  const auto state = std::ranges::find_if(program.state, [&](const StateDeclaration& entry) {
+    return std::ranges::count(entry.keys, name) > 0;
+  });
+  const bool is_state = state != program.state.end() &&
+                        std::ranges::count(graph.inputs, name, &TensorSpec::name) == 0;
+  const std::size_t position = is_state ? graph.inputs.size() + (state - program.state.begin())
+                                        : position_of(graph.inputs, name);
   const Value& input = graph.recording.trace.inputs[position];
-  if (!is_floating(input.dtype())) fail("the input '{}' is {}, which has no gradient", name, type_of(input));
+  if (!is_floating(input.dtype()))
+    fail("the input '{}' is {}, which has no gradient", name, type_of(input));
   return position;
 }
 
 Recipe with_gradients_at(Recipe recipe, const std::vector<std::size_t>& positions) {
-  recipe.build = [positions, build = recipe.build, state = recipe.state](const std::vector<Value>& inputs, const auto&... more) {
+  recipe.build = [positions, build = recipe.build, state = recipe.state](
+                     const std::vector<Value>& inputs, const auto&... more) {
     std::vector<Value> wanted;
     wanted.reserve(positions.size());
     for (const std::size_t position : positions)
-      wanted.push_back(position < inputs.size() ? inputs[position] : state[position - inputs.size()].variable.value());
+      wanted.push_back(position < inputs.size() ? inputs[position]
+                                                : state[position - inputs.size()].variable.value());
     std::vector<Value> outputs = build(inputs, more...);
     std::ranges::copy(gradients(outputs.front(), wanted), std::back_inserter(outputs));
     return outputs;
@@ -135,9 +145,11 @@ DType TypedGraph::precision() const {
 }
 
 Program ProgramData::make(Recording recording, std::vector<StateDeclaration> state,
-                          const JitOptions& options, std::shared_ptr<DType> precision, std::shared_ptr<const Unbuilt> unbuilt) {
+                          const JitOptions& options, std::shared_ptr<DType> precision,
+                          std::shared_ptr<const Origin> origin) {
   const std::shared_ptr<ProgramData> data(
-      new ProgramData{with_expected_shapes(TypedGraph::of(std::move(recording)), unbuilt.get()), std::move(state), options, unbuilt});
+      new ProgramData{with_expected_shapes(TypedGraph::of(std::move(recording)), origin.get()),
+                      std::move(state), options, origin});
   if (precision) data->precision = std::move(precision);
   data->function =
       jit([self = data.get()](const std::vector<Value>& inputs) { return call_on(*self, inputs); },
@@ -162,19 +174,28 @@ const TypedGraph& ProgramData::current() const {
   // The text holds calls and no implicit casts, so reading it again promotes everything afresh.
   const std::scoped_lock lock(mutex);
   if (!retyped.contains(dtypes))
-    retyped.emplace(dtypes, with_expected_shapes(of(read_graph(text(original), "<program>", {original.precision(), *precision, recording.captured})).original, unbuilt.get()));
+    retyped.emplace(
+        dtypes,
+        with_expected_shapes(of(read_graph(text(original), "<program>",
+                                           {original.precision(), *precision, recording.captured}))
+                                 .original,
+                             origin.get()));
   return retyped.at(dtypes);
 }
 
 const TypedGraph& ProgramData::built() const {
-  if (unbuilt) fail("the program can run, but has no one graph to compile ahead, show or save: {}", unbuilt->obstacle);
+  if (!has_graph())
+    fail("the program can run, but has no one graph to compile ahead, show or save: {}",
+         origin->obstacle);
   return current();
 }
 
 Recipe ProgramData::current_recipe() const {
-  Recipe recipe{current().inputs, current().outputs, unbuilt->recipe.state, {}};
-  recipe.build = [build = unbuilt->recipe.build, earlier = Retyping{original.precision(), *precision}](
-                     const std::vector<Value>& inputs, const Recipe::Contents& contents, const Retyping& later) {
+  Recipe recipe{current().inputs, current().outputs, origin->recipe.state, {}};
+  recipe.build = [build = origin->recipe.build,
+                  earlier = Retyping{original.precision(), *precision}](
+                     const std::vector<Value>& inputs, const Recipe::Contents& contents,
+                     const Retyping& later) {
     return build(inputs, contents, {earlier.from, later(earlier.to)});
   };
   return recipe;
@@ -212,9 +233,12 @@ const std::vector<TensorSpec>& Program::inputs() const { return data_->current()
 const std::vector<TensorSpec>& Program::outputs() const { return data_->current().outputs; }
 
 std::vector<Tensor> Program::run(const std::vector<Tensor>& inputs) const {
-  if (!data_->unbuilt) return data_->function(inputs);
-  const auto trace = [self = data_.get()](const std::vector<Value>& given, const Recipe::Contents& contents) { return call_on(*self, given, contents); };
-  return data_->runner.run(inputs, data_->unbuilt->recipe, trace, data_->options);
+  if (data_->has_graph()) return data_->function(inputs);
+  const auto trace = [self = data_.get()](const std::vector<Value>& given,
+                                          const Recipe::Contents& contents) {
+    return call_on(*self, given, contents);
+  };
+  return data_->runner.run(inputs, data_->origin->recipe, trace, data_->options);
 }
 
 NamedTensors Program::run_named(const NamedTensors& inputs) const {
@@ -230,14 +254,17 @@ NamedTensors Program::run_named(const NamedTensors& inputs) const {
   return named;
 }
 
-void Program::compile(Device device) const { data_->function.compile(data_->built().inputs, device); }
+void Program::compile(Device device) const {
+  data_->function.compile(data_->built().inputs, device);
+}
 
 std::vector<Value> Program::operator()(const std::vector<Value>& inputs) const {
   return call_on(*data_, inputs);
 }
 
 Program Program::with_options(const JitOptions& options) const {
-  return ProgramData::make(data_->original.recording, data_->state, options, data_->precision, data_->unbuilt);
+  return ProgramData::make(data_->original.recording, data_->state, options, data_->precision,
+                           data_->origin);
 }
 
 Program Program::with_sizes(const SizeBindings& sizes) const {
@@ -251,7 +278,7 @@ Program Program::with_sizes(const SizeBindings& sizes) const {
       fail("there is no size named '{}'{}{}", name,
            known.empty() ? "" : "; the names are: ", fmt::join(known, ", "));
   }
-  if (data_->unbuilt) {
+  if (data_->origin) {
     Recipe recipe = data_->current_recipe();
     for (auto* specs : {&recipe.inputs, &recipe.outputs}) {
       for (TensorSpec& spec : *specs) spec.shape = substitute(spec.shape, sizes);
@@ -274,13 +301,14 @@ Program Program::with_gradients(const std::vector<std::string>& input_names) con
   std::vector<TensorSpec> outputs = graph.outputs;
   std::set<std::string> asked;
   for (const std::string& name : input_names) {
-    const Value& input = wanted.emplace_back(trace.inputs[positions.emplace_back(differentiable_position(*data_, name))]);
+    const Value& input = wanted.emplace_back(
+        trace.inputs[positions.emplace_back(differentiable_position(*data_, name))]);
     // Only different names that come out alike, such as "a.b" and "a_b", are told apart.
     const std::string plain = identifier_for("grad_" + name);
     trace.output_names.push_back(asked.insert(name).second ? names.take(plain) : plain);
     outputs.push_back({trace.output_names.back(), input.dtype(), input.shape()});
   }
-  if (data_->unbuilt) {
+  if (data_->origin) {
     Recipe recipe = with_gradients_at(data_->current_recipe(), positions);
     recipe.outputs = outputs;
     return make_program(recipe, data_->options);

@@ -24,9 +24,11 @@ struct TypedGraph {
   DType precision() const;
 };
 
-/// For a program that has no one graph. Its own only declares the inputs, the state and the outputs.
-struct Unbuilt {
+/// What a program was made from. Each trace builds from this, which is right at every size.
+struct Origin {
   Recipe recipe;
+  /// Why it has no one graph, if so. Its own then only declares the inputs, the state and the
+  /// outputs.
   std::string obstacle;
 };
 
@@ -35,7 +37,7 @@ struct ProgramData {
   /// One for each captured variable.
   std::vector<StateDeclaration> state;
   JitOptions options;
-  std::shared_ptr<const Unbuilt> unbuilt;
+  std::shared_ptr<const Origin> origin;
   /// What `to(dtype)` has made of the original's precision. Traces that call the program watch it.
   std::shared_ptr<DType> precision = std::make_shared<DType>(original.precision());
   Function<std::vector<Tensor>(std::vector<Tensor>)> function = {};
@@ -44,14 +46,16 @@ struct ProgramData {
   mutable std::map<std::vector<DType>, TypedGraph> retyped = {};
 
   static Program make(Recording recording, std::vector<StateDeclaration> state,
-                      const JitOptions& options = {}, std::shared_ptr<DType> precision = nullptr, std::shared_ptr<const Unbuilt> unbuilt = nullptr);
+                      const JitOptions& options = {}, std::shared_ptr<DType> precision = nullptr,
+                      std::shared_ptr<const Origin> origin = nullptr);
   static const ProgramData& of(const Program& program) { return *program.data_; }
 
   /// For the dtypes that the state has now.
   const TypedGraph& current() const;
+  bool has_graph() const { return !origin || origin->obstacle.empty(); }
   /// The same, for what needs a real graph. It throws if there is none.
   const TypedGraph& built() const;
-  /// For an unbuilt program, with the dtypes that it has now.
+  /// For a program with an origin, with the dtypes that it has now.
   Recipe current_recipe() const;
   std::string text(const TypedGraph& graph) const {
     return print_graph(graph.recording.trace, state, graph.recording.updated);

@@ -49,7 +49,8 @@ Program load(const std::filesystem::path& path) {
   if (path.extension() == ".onnx") return onnx::load(path);
   std::ifstream file = open_for_reading(path);
   if (path.extension() == ".npy")
-    fail("{}: cannot load a .npy file as a program; use a .fw, .onnx or .safetensors file", path.string());
+    fail("{}: cannot load a .npy file as a program; use a .fw, .onnx or .safetensors file",
+         path.string());
   return parse_graph(std::string(std::istreambuf_iterator<char>(file), {}), path.string());
 }
 

@@ -26,7 +26,8 @@ std::vector<StateDeclaration> declare_state(Recording& recording, Module* module
   for (const Value& input : std::span(renamed.inputs).first(first))
     names.reserve(Node::of(input).name());
   for (const Value& input : renamed.inputs) {
-    for (const Dim& size : input.shape()) std::ranges::for_each(size.names(), [&](const std::string& name) { names.reserve(name); });
+    for (const Dim& size : input.shape())
+      std::ranges::for_each(size.names(), [&](const std::string& name) { names.reserve(name); });
   }
   for (const std::string& name : renamed.output_names) names.reserve(name);
   std::vector<StateDeclaration> state;

@@ -2,8 +2,6 @@
 
 #include <fusewright/ops.h>
 
-#include <unordered_set>
-
 #include "graph/fail.h"
 #include "graph/names.h"
 #include "io/program_data.h"
@@ -19,28 +17,13 @@ struct StateHolder : Module {
   Members listed;
 };
 
-void drop_unused_state(Recording& recording, std::vector<StateDeclaration>& state) {
-  std::unordered_set<const Node*> used;
-  for (const Value& value : topological_order(recording.trace.outputs, all_operands)) used.insert(&Node::of(value));
-  std::vector<Value>& inputs = recording.trace.inputs;
-  const std::size_t first = inputs.size() - state.size();
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < state.size(); ++i) {
-    if (!used.contains(&Node::of(inputs[first + i]))) continue;
-    std::swap(inputs[first + kept], inputs[first + i]);
-    std::swap(recording.captured[kept], recording.captured[i]);
-    std::swap(state[kept++], state[i]);
-  }
-  inputs.resize(first + kept);
-  recording.captured.resize(kept);
-  state.resize(kept);
-}
-
 /// Traces under identifiers, and keeps the recipe's own names as their aliases.
-std::pair<Recording, std::vector<StateDeclaration>> traced(const Recipe& recipe, const std::function<std::vector<Value>(std::vector<Value>)>& body) {
+std::pair<Recording, std::vector<StateDeclaration>> traced(
+    const Recipe& recipe, const std::function<std::vector<Value>(std::vector<Value>)>& body) {
   UniqueNames names;
   for (const TensorSpec& input : recipe.inputs) {
-    for (const Dim& size : input.shape) std::ranges::for_each(size.names(), [&](const std::string& name) { names.reserve(name); });
+    for (const Dim& size : input.shape)
+      std::ranges::for_each(size.names(), [&](const std::string& name) { names.reserve(name); });
   }
   std::map<std::string, std::string> aliases;
   const auto identifier_of = [&](const std::string& name) {
@@ -63,24 +46,32 @@ std::pair<Recording, std::vector<StateDeclaration>> traced(const Recipe& recipe,
 }  // namespace
 
 ContentsNeeded::ContentsNeeded(int input, const std::string& name)
-    : Error(fmt::format("the input '{}' holds a shape, an axis or a setting, so its elements must be known", name)), input(input) {}
+    : Error(fmt::format(
+          "the input '{}' holds a shape, an axis or a setting, so its elements must be known",
+          name)),
+      input(input) {}
 
 Recipe::Contents Recipe::no_contents() const {
   return [this](int input) -> Tensor { throw ContentsNeeded(input, inputs[input].name); };
 }
 
 Program make_program(const Recipe& recipe, const JitOptions& options) {
-  const auto has_named_size = [](const TensorSpec& input) { return !std::ranges::all_of(input.shape, &Dim::is_constant); };
+  const auto has_named_size = [](const TensorSpec& input) {
+    return !std::ranges::all_of(input.shape, &Dim::is_constant);
+  };
   std::string obstacle;
   try {
-    auto [recording, state] = traced(recipe, [&](const std::vector<Value>& inputs) { return recipe.build(inputs, recipe.no_contents(), {}); });
-    drop_unused_state(recording, state);
-    return ProgramData::make(std::move(recording), std::move(state), options);
+    auto [recording, state] = traced(recipe, [&](const std::vector<Value>& inputs) {
+      return recipe.build(inputs, recipe.no_contents(), {});
+    });
+    return ProgramData::make(std::move(recording), std::move(state), options, nullptr,
+                             std::make_shared<Origin>(Origin{recipe, ""}));
   } catch (const ContentsNeeded& error) {
     obstacle = error.what();
   } catch (const Error& error) {
     if (std::ranges::none_of(recipe.inputs, has_named_size)) throw;
-    obstacle = fmt::format("{}\nGive its sizes values first, with --dim or with_sizes", error.what());
+    obstacle =
+        fmt::format("{}\nGive its sizes values first, with --dim or with_sizes", error.what());
   }
   // This graph only declares the inputs, the state and the outputs' dtypes.
   auto [recording, state] = traced(recipe, [&](const std::vector<Value>& /*inputs*/) {
@@ -89,10 +80,12 @@ Program make_program(const Recipe& recipe, const JitOptions& options) {
     for (const TensorSpec& output : recipe.outputs) outputs.push_back(full({}, 0, output.dtype));
     return outputs;
   });
-  return ProgramData::make(std::move(recording), std::move(state), options, nullptr, std::make_shared<Unbuilt>(Unbuilt{recipe, obstacle}));
+  return ProgramData::make(std::move(recording), std::move(state), options, nullptr,
+                           std::make_shared<Origin>(Origin{recipe, obstacle}));
 }
 
-std::vector<Tensor> RecipeRunner::run(const std::vector<Tensor>& inputs, const Recipe& recipe, const Trace& trace, const JitOptions& options) {
+std::vector<Tensor> RecipeRunner::run(const std::vector<Tensor>& inputs, const Recipe& recipe,
+                                      const Trace& trace, const JitOptions& options) {
   while (true) {
     std::unique_lock lock(mutex_);
     std::map<int, Tensor> known;
@@ -105,8 +98,12 @@ std::vector<Tensor> RecipeRunner::run(const std::vector<Tensor>& inputs, const R
     }
     if (!functions_.contains(key)) {
       if (functions_.size() >= capacity) functions_.erase(functions_.begin());
-      const auto contents = [known, refuse = recipe.no_contents()](int input) { return known.contains(input) ? known.at(input) : refuse(input); };
-      functions_[key] = jit([trace, contents](const std::vector<Value>& given) { return trace(given, contents); }, options);
+      const auto contents = [known, refuse = recipe.no_contents()](int input) {
+        return known.contains(input) ? known.at(input) : refuse(input);
+      };
+      functions_[key] =
+          jit([trace, contents](const std::vector<Value>& given) { return trace(given, contents); },
+              options);
     }
     const Compiled function = functions_.at(key);
     lock.unlock();

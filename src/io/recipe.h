@@ -1,6 +1,6 @@
 #pragma once
 
-// Programs that code builds. If no one graph serves all their inputs, they are built at each trace.
+// Programs that code builds, again at each trace.
 
 #include <fusewright/jit.h>
 #include <fusewright/program.h>
@@ -12,7 +12,8 @@
 
 namespace fusewright::detail {
 
-/// A graph cannot be built without the elements of one of its inputs, which hold a shape or an axis.
+/// A graph cannot be built without the elements of one of its inputs, which hold a shape or an
+/// axis.
 struct ContentsNeeded : Error {
   ContentsNeeded(int input, const std::string& name);
 
@@ -22,7 +23,8 @@ struct ContentsNeeded : Error {
 struct Recipe {
   /// Gives the tensor at an input's position, or throws `ContentsNeeded`.
   using Contents = std::function<Tensor(int)>;
-  using Build = std::function<std::vector<Value>(const std::vector<Value>&, const Contents&, const Retyping&)>;
+  using Build = std::function<std::vector<Value>(const std::vector<Value>&, const Contents&,
+                                                 const Retyping&)>;
 
   /// Names may be any text. The outputs are only what is expected.
   std::vector<TensorSpec> inputs;
@@ -34,15 +36,17 @@ struct Recipe {
   Contents no_contents() const;
 };
 
-/// An ordinary program if one graph will do.
+/// If one graph serves all its inputs, it can also be shown and saved.
 Program make_program(const Recipe& recipe, const JitOptions& options = {});
 
 /// Keeps a compiled function for each value of the inputs whose elements a recipe needs.
 class RecipeRunner {
  public:
-  using Trace = std::function<std::vector<Value>(const std::vector<Value>&, const Recipe::Contents&)>;
+  using Trace =
+      std::function<std::vector<Value>(const std::vector<Value>&, const Recipe::Contents&)>;
 
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Recipe& recipe, const Trace& trace, const JitOptions& options);
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Recipe& recipe,
+                          const Trace& trace, const JitOptions& options);
 
  private:
   using Compiled = Function<std::vector<Tensor>(std::vector<Tensor>)>;

@@ -17,8 +17,7 @@ void collect(const Members& members, const std::string& prefix, int depth, Membe
   if (depth > max_depth)
     fail("a module lists itself among its members, at '{}'", prefix.substr(0, 60));
   for (Member member : members) {
-    if (member.name.empty() || member.name.find_first_of("\"\r\n") != std::string::npos)
-      fail("'{}' cannot name a member", member.name);
+    if (member.name.empty()) fail("'{}' cannot name a member", member.name);
     if (member.module == nullptr && !member.variable.defined()) continue;
     member.name.insert(0, prefix);
     found.push_back(member);

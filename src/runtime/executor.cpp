@@ -64,7 +64,8 @@ class PlanExecutor final : public Executable {
           [&](const Location& location) { return const_cast<void*>(address(location)); });
       const Step& step = plan_->steps[i];
       for (Launch launch : bindings_[i].launches) {
-        if (step.kernel.call && step.locations[1].area == Location::Area::input) launch.weights = inputs[step.locations[1].index].tensor;
+        if (step.kernel.call && step.locations[1].area == Location::Area::input)
+          launch.weights = inputs[step.locations[1].index].tensor;
         bindings_[i].kernel->launch(launch, buffers.data(), bindings_[i].sizes.data());
       }
       if (fault.operation != 0) throw_index_error(fault);

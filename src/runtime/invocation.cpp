@@ -12,6 +12,23 @@ namespace fusewright::detail {
 
 namespace {
 
+/// Counts a write as it starts and again as it ends, since kernels may derive something from the
+/// old contents in between.
+class Writing {
+ public:
+  explicit Writing(std::span<const Tensor> targets) : targets_(targets) { count(); }
+  Writing(const Writing&) = delete;
+  Writing& operator=(const Writing&) = delete;
+  ~Writing() { count(); }
+
+ private:
+  void count() const noexcept {
+    for (const Tensor& target : targets_) ++TensorData::of(target).storage->version;
+  }
+
+  std::span<const Tensor> targets_;
+};
+
 /// Copies each input that shares memory with an updated one. The result holds the copies.
 std::list<Tensor> separate_from_updates(std::vector<Argument>& inputs,
                                         const std::vector<Update>& updates) {
@@ -88,8 +105,8 @@ void Invocation::execute(const Executable& executable, std::span<const Argument>
       has_all ? std::vector(arguments.begin(), arguments.end()) : function_->all_inputs(arguments);
   const std::vector<Update> updates = recording.updates(function_->pattern().leaves.size());
   std::vector<Tensor> targets(outputs.begin(), outputs.end());
-  for (const Update& update : updates)
-    write_access(targets.emplace_back(*inputs[update.input].tensor));
+  for (const Update& update : updates) targets.push_back(*inputs[update.input].tensor);
+  const Writing writing(targets);
   const std::list<Tensor> copies = separate_from_updates(inputs, updates);
   executable.run(inputs, targets);
 }
@@ -142,7 +159,7 @@ void Invocation::run_into(std::span<const Tensor> outputs,
     destinations.note_input(variable.tensor(), Destinations::kept);
   const std::span<const Update> overwrites = destinations.overwrites();
   const Executable& chosen = overwrites.empty() ? executable() : executable(overwrites);
-  for (const Tensor& output : outputs) write_access(output);
+  const Writing writing(outputs);
   if (!destinations.stages_any()) return execute(chosen, arguments, outputs);
   std::vector<Tensor> staged(outputs.begin(), outputs.end());
   for (std::size_t i = 0; i < outputs.size(); ++i) {

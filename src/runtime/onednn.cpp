@@ -93,7 +93,11 @@ auto describer(const dnnl::primitive_attr& attributes, const Hint&... hint) {
 /// Weights in the layout that a primitive chose.
 struct Packed {
   Packed(Stamp stamp, const void* source, const Memory::desc& from, const Memory::desc& to)
-      : stamp(stamp), source(source), from(from), to(to), memory(Device::cpu(), static_cast<std::int64_t>(to.get_size())) {}
+      : stamp(stamp),
+        source(source),
+        from(from),
+        to(to),
+        memory(Device::cpu(), static_cast<std::int64_t>(to.get_size())) {}
 
   Stamp stamp;
   const void* source;
@@ -104,17 +108,24 @@ struct Packed {
 
 /// The copy is kept with the tensor, so that every size and every function shares it. Null if the
 /// tensor could change unseen.
-std::shared_ptr<const Packed> packed(const Tensor* weights, Memory& plain, const Memory::desc& wanted, const dnnl::reorder& reorder, dnnl::stream& stream) {
+std::shared_ptr<const Packed> packed(const Tensor* weights, Memory& plain,
+                                     const Memory::desc& wanted, const dnnl::reorder& reorder,
+                                     dnnl::stream& stream) {
   const std::optional<Stamp> stamp = weights == nullptr ? std::nullopt : stamp_of(*weights);
   if (!stamp) return nullptr;
   Storage& storage = *TensorData::of(*weights).storage;
   const std::scoped_lock lock(storage.packing);
-  std::erase_if(storage.packed, [&](const auto& old) { return static_cast<const Packed*>(old.get())->stamp != *stamp; });
+  std::erase_if(storage.packed, [&](const auto& old) {
+    return static_cast<const Packed*>(old.get())->stamp != *stamp;
+  });
   for (const auto& kept : storage.packed) {
     auto copy = std::static_pointer_cast<const Packed>(kept);
-    if (copy->source == plain.get_data_handle() && copy->from == plain.get_desc() && copy->to == wanted) return copy;
+    if (copy->source == plain.get_data_handle() && copy->from == plain.get_desc() &&
+        copy->to == wanted)
+      return copy;
   }
-  auto copy = std::make_shared<const Packed>(*stamp, plain.get_data_handle(), plain.get_desc(), wanted);
+  auto copy =
+      std::make_shared<const Packed>(*stamp, plain.get_data_handle(), plain.get_desc(), wanted);
   Memory target(wanted, engine(), copy->memory.data());
   reorder.execute(stream, plain, target);
   storage.packed.push_back(copy);
@@ -163,7 +174,8 @@ class ConvolutionCall final : public LoadedKernel {
       Memory& memory = arguments[argument_for(role)] = plain[role] =
           Memory(array.plain, engine(), static_cast<float*>(buffers[array.buffer]) + array.offset);
       if (!array.reorder) continue;
-      if (role == weight_role && found_ == result_role && (weights = packed(launch.weights, plain[role], array.wanted, array.reorder, stream))) {
+      if (role == weight_role && found_ == result_role &&
+          (weights = packed(launch.weights, plain[role], array.wanted, array.reorder, stream))) {
         memory = Memory(array.wanted, engine(), weights->memory.data());
         continue;
       }

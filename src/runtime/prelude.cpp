@@ -26,14 +26,18 @@ Halves split(const Graph& graph, const std::vector<bool>& is_weight) {
     const Node& node = graph[number];
     std::optional<std::int64_t>& bytes = source_bytes[number] = 0;
     for (const int operand : graph.operands(number))
-      bytes = bytes && source_bytes[operand] ? std::max(bytes, source_bytes[operand]) : std::nullopt;
-    if (node.op == Op::input) bytes = is_weight[number] ? std::optional(example_bytes(node)) : std::nullopt;
+      bytes =
+          bytes && source_bytes[operand] ? std::max(bytes, source_bytes[operand]) : std::nullopt;
+    if (node.op == Op::input)
+      bytes = is_weight[number] ? std::optional(example_bytes(node)) : std::nullopt;
     // Keeping what is much larger than its sources would cost more than computing it.
     constexpr std::int64_t small = 1 << 16;
     const bool has_named_size = node.op == Op::size || !element_count(node.shape).is_constant() ||
                                 (node.op == Op::slice && !node.stride().start.is_constant()) ||
                                 (node.op == Op::wrap_index && !node.bound().size.is_constant());
-    if (has_named_size || node.op == Op::broadcast || (bytes && example_bytes(node) > std::max(small, 2 * *bytes) && node.op != Op::constant)) bytes.reset();
+    if (has_named_size || node.op == Op::broadcast ||
+        (bytes && example_bytes(node) > std::max(small, 2 * *bytes) && node.op != Op::constant))
+      bytes.reset();
   }
   Halves halves;
   std::unordered_map<int, Value> stand_ins;
@@ -43,7 +47,8 @@ Halves split(const Graph& graph, const std::vector<bool>& is_weight) {
     const bool is_work = graph[node].kind() != Kind::leaf && graph[node].op != Op::wrap_index;
     if (!source_bytes[view] || !is_work || stand_ins.contains(node)) return;
     halves.before.outputs.push_back(graph.value(node));
-    stand_ins[node] = make_input(fmt::format("prepared{}", stand_ins.size()), graph[node].dtype, graph[node].shape);
+    stand_ins[node] = make_input(fmt::format("prepared{}", stand_ins.size()), graph[node].dtype,
+                                 graph[node].shape);
     halves.rest.inputs.push_back(stand_ins[node]);
   };
   for (int node = 0; node < graph.size(); ++node) {
@@ -54,13 +59,18 @@ Halves split(const Graph& graph, const std::vector<bool>& is_weight) {
   for (const Value& value : topological_order(halves.before.outputs, computed_from)) {
     if (Node::of(value).op != Op::input) continue;
     halves.before.inputs.push_back(value);
-    halves.weights.push_back(static_cast<int>(std::ranges::find_if(halves.rest.inputs, std::bind_front(is_same, value)) - halves.rest.inputs.begin()));
+    halves.weights.push_back(
+        static_cast<int>(std::ranges::find_if(halves.rest.inputs, std::bind_front(is_same, value)) -
+                         halves.rest.inputs.begin()));
   }
-  std::vector<Value> values(halves.rest.inputs.begin(), halves.rest.inputs.begin() + graph.input_count());
+  std::vector<Value> values(halves.rest.inputs.begin(),
+                            halves.rest.inputs.begin() + graph.input_count());
   for (int number = graph.input_count(); number < graph.size(); ++number) {
     Node node = graph[number];
-    std::ranges::transform(graph.operands(number), node.operands.begin(), [&](int operand) { return values[operand]; });
-    values.push_back(stand_ins.contains(number) ? stand_ins.at(number) : Node::make(std::move(node)));
+    std::ranges::transform(graph.operands(number), node.operands.begin(),
+                           [&](int operand) { return values[operand]; });
+    values.push_back(stand_ins.contains(number) ? stand_ins.at(number)
+                                                : Node::make(std::move(node)));
   }
   for (const int output : graph.outputs()) halves.rest.outputs.push_back(values[output]);
   halves.rest.output_names = graph.output_names();
@@ -73,7 +83,8 @@ class Prelude {
 
   Prelude(const Halves& halves, std::unique_ptr<Executable> executable, Device device)
       : weights_(halves.weights), executable_(std::move(executable)), device_(device) {
-    for (const Value& output : halves.before.outputs) types_.emplace_back(values_of(output.shape()), output.dtype());
+    for (const Value& output : halves.before.outputs)
+      types_.emplace_back(values_of(output.shape()), output.dtype());
   }
 
   Results results(std::span<const Argument> inputs) {
@@ -84,7 +95,8 @@ class Prelude {
     // A call on another thread may still be reading the old ones.
     results_.reset();
     auto fresh = std::make_shared<std::vector<Tensor>>();
-    for (const auto& [shape, dtype] : types_) fresh->push_back(allocate_tensor(shape, dtype, device_));
+    for (const auto& [shape, dtype] : types_)
+      fresh->push_back(allocate_tensor(shape, dtype, device_));
     std::vector<Argument> weights;
     stamps_.clear();
     for (const int input : weights_) {
@@ -109,7 +121,8 @@ class Prelude {
 
 class AfterPrelude final : public Executable {
  public:
-  AfterPrelude(std::shared_ptr<Prelude> prelude, std::unique_ptr<Executable> rest) : prelude_(std::move(prelude)), rest_(std::move(rest)) {}
+  AfterPrelude(std::shared_ptr<Prelude> prelude, std::unique_ptr<Executable> rest)
+      : prelude_(std::move(prelude)), rest_(std::move(rest)) {}
 
   void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
     const Prelude::Results prepared = prelude_->results(inputs);
@@ -132,22 +145,28 @@ Binder load_with_prelude(const Inspection& function) {
   std::vector<bool> is_weight(recording.trace.inputs.size());
   for (std::size_t i = 0; i < recording.captured.size(); ++i) {
     const Variable& variable = recording.captured[i];
-    is_weight[function.layouts.size() + i] = !Cell::of(variable).is_plain_tensor && stamp_of(variable.tensor());
+    is_weight[function.layouts.size() + i] =
+        !Cell::of(variable).is_plain_tensor && stamp_of(variable.tensor());
   }
   if (std::ranges::count(is_weight, true) == 0) return {};
   const Halves halves = split(simplify(Graph(recording.trace)), is_weight);
   if (halves.before.outputs.empty()) return {};
 
   const Target target = backend_of(function.device).target(function.options);
-  const auto load = [&](const Trace& trace, const std::vector<Layout>& layouts, const std::vector<Update>& updates) {
-    return load_plan(make_plan(Graph(trace), layouts, target, true, updates), function.device, function.options);
+  const auto load = [&](const Trace& trace, const std::vector<Layout>& layouts,
+                        const std::vector<Update>& updates) {
+    return load_plan(make_plan(Graph(trace), layouts, target, true, updates), function.device,
+                     function.options);
   };
   std::vector<Layout> layouts = row_major_layouts(halves.rest.inputs);
   std::ranges::copy(function.input_layouts(), layouts.begin());
-  const auto prelude = std::make_shared<Prelude>(halves, load(halves.before, row_major_layouts(halves.before.inputs), {})({}), function.device);
-  return [prelude, rest = load(halves.rest, layouts, function.overwrites)](const SizeBindings& sizes) {
-    return std::make_unique<AfterPrelude>(prelude, rest(sizes));
-  };
+  const auto prelude = std::make_shared<Prelude>(
+      halves, load(halves.before, row_major_layouts(halves.before.inputs), {})({}),
+      function.device);
+  return
+      [prelude, rest = load(halves.rest, layouts, function.overwrites)](const SizeBindings& sizes) {
+        return std::make_unique<AfterPrelude>(prelude, rest(sizes));
+      };
 }
 
 }  // namespace fusewright::detail

@@ -79,7 +79,8 @@ std::optional<Stamp> detail::stamp_of(const Tensor& tensor) {
   static std::atomic<std::uint64_t> identities{0};
   Storage& storage = *TensorData::of(tensor).storage;
   if (!storage.owned || storage.is_exposed) return std::nullopt;
-  if (std::uint64_t none = 0; storage.identity == 0) storage.identity.compare_exchange_strong(none, ++identities);
+  if (std::uint64_t none = 0; storage.identity == 0)
+    storage.identity.compare_exchange_strong(none, ++identities);
   return Stamp{storage.identity, storage.version};
 }
 

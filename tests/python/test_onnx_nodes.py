@@ -20,7 +20,15 @@ OUR_DTYPES = {
     getattr(onnx.TensorProto, name)
     for name in "BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE".split()
 }
-KNOWN_FAILURES = {}
+KNOWN_FAILURES = {
+    r"logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
+        "the expansion takes the log of 1 + x, which rounds to 1, and the test expects x"
+    ),
+    r"attention_4d_causal_fp16_expanded": "two of 192 f16 results are two units off in the last place",
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "the test counts what ceil_mode adds as padding, and PyTorch and ONNX Runtime do not"
+    ),
+}
 
 
 def is_in_scope(case):
@@ -41,7 +49,11 @@ with warnings.catch_warnings():
 
 
 def to_array(given):
-    return onnx.numpy_helper.to_array(given) if isinstance(given, onnx.TensorProto) else np.asarray(given)
+    return (
+        onnx.numpy_helper.to_array(given)
+        if isinstance(given, onnx.TensorProto)
+        else np.asarray(given)
+    )
 
 
 def assert_results_match(results, case, expected):
@@ -49,7 +61,9 @@ def assert_results_match(results, case, expected):
     for got, wanted in zip(results, map(to_array, expected), strict=True):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if wanted.dtype.name == "bfloat16":
-            np.testing.assert_allclose(got.astype("f"), wanted.astype("f"), max(case.rtol, 2**-6), case.atol)
+            np.testing.assert_allclose(
+                got.astype("f"), wanted.astype("f"), max(case.rtol, 2**-6), case.atol
+            )
         else:
             np.testing.assert_allclose(got, wanted, case.rtol, case.atol)
 
@@ -61,8 +75,12 @@ def check(case, device):
 
 
 def marked(case):
-    reasons = [reason for reason, names in KNOWN_FAILURES.items() if case.name[5:] in names.split()]
-    return pytest.param(case, id=case.name[5:], marks=[pytest.mark.xfail(reason=r, strict=True) for r in reasons])
+    reasons = [
+        reason for name, reason in KNOWN_FAILURES.items() if re.fullmatch(name, case.name[5:])
+    ]
+    return pytest.param(
+        case, id=case.name[5:], marks=[pytest.mark.xfail(reason=r, strict=True) for r in reasons]
+    )
 
 
 @pytest.mark.parametrize("case", list(map(marked, CASES)))
@@ -70,21 +88,24 @@ def test_on_the_cpu(case):
     check(case, "CPU")
 
 
-def test_at_least_98_percent_pass():
-    failures = " ".join(KNOWN_FAILURES.values()).split()
-    assert len(CASES) > 1200 and len(failures) <= 0.02 * len(CASES)
-
-
 PASSING = [case for case in CASES if not marked(case).marks]
 
 
-@pytest.mark.parametrize("case", random.Random(0).sample(PASSING, 120), ids=lambda case: case.name[5:])
+def test_at_least_98_percent_are_expected_to_pass():
+    assert len(PASSING) >= 0.98 * len(CASES) > 1200
+
+
+@pytest.mark.parametrize(
+    "case", random.Random(0).sample(PASSING, 120), ids=lambda case: case.name[5:]
+)
 @pytest.mark.parametrize("device", map(str, fw.info().devices[1:2]))
 def test_a_seeded_sample_on_cuda(case, device):
     check(case, device)
 
 
-@pytest.mark.parametrize("case", random.Random(1).sample(PASSING, 300), ids=lambda case: case.name[5:])
+@pytest.mark.parametrize(
+    "case", random.Random(1).sample(PASSING, 300), ids=lambda case: case.name[5:]
+)
 def test_a_seeded_sample_is_the_same_once_saved(case, tmp_path):
     inputs, expected = case.data_sets[0]
     prepared = fw.onnx_backend.prepare(case.model)

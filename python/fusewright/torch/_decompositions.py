@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils._pytree import tree_leaves
 
 from fusewright.torch._lowering import find_lowering, is_library_call
-from fusewright.torch._tensors import memory_order, why_foreign
+from fusewright.torch._tensors import example, memory_order, why_foreign
 
 # Beyond PyTorch's core set. Decomposed, the norms let AOTAutograd choose what to save of them.
 _ADDED = """
@@ -51,7 +51,8 @@ def _laid_out_like(result: Any, expected: Any) -> Any:
     if not isinstance(result, torch.Tensor) or not isinstance(expected, torch.Tensor):
         return result
     order = memory_order(expected)
-    if order is None or result.shape != expected.shape or memory_order(result) == order:
+    is_alike = list(map(example, result.shape)) == list(map(example, expected.shape))
+    if order is None or not is_alike or memory_order(result) == order:
         return result
     inverse = sorted(range(len(order)), key=order.__getitem__)
     return result.permute(order).clone(memory_format=torch.contiguous_format).permute(inverse)

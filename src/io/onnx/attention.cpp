@@ -15,14 +15,17 @@ Value joined_heads(const Value& x) { return flatten(swapaxes(x, 1, 2), 2); }
 /// Repeats each head, for the neighbours that share it.
 Value with_heads(const Value& x, const Dim& heads) {
   const Value once = expand_dims(x, 2);
-  return flatten(broadcast_to(once, with_size(once.shape(), 2, share_of(heads, x.shape()[1]))), 1, 2);
+  return flatten(broadcast_to(once, with_size(once.shape(), 2, share_of(heads, x.shape()[1]))), 1,
+                 2);
 }
 
 /// Zero or the mask's own value where a query may look, and -inf elsewhere. Nothing if all may.
 Value attention_bias(const Use& use, const Value& scores) {
   const Shape plane = sizes_between(scores, 2, 4);
   Value bias;
-  const auto allow = [&](const Value& allowed) { bias = where(allowed, bias.defined() ? bias : cast(0, scores.dtype()), -infinity); };
+  const auto allow = [&](const Value& allowed) {
+    bias = where(allowed, bias.defined() ? bias : cast(0, scores.dtype()), -infinity);
+  };
   if (use.has(3)) {
     PadWidths widths(use.with_axes(3, 1).ndim());
     widths.back().second = plane[1] - use[3].shape().back();
@@ -46,7 +49,9 @@ Value attention_bias(const Use& use, const Value& scores) {
 
 Results attention(const Use& use) {
   const bool is_packed = use.with_axes(0, 3, 4).ndim() == 3;
-  const auto heads_of = [&](int input, std::string_view count) { return is_packed ? by_head(use[input], use.integer(count)) : use.with_axes(input, 4, 4); };
+  const auto heads_of = [&](int input, std::string_view count) {
+    return is_packed ? by_head(use[input], use.integer(count)) : use.with_axes(input, 4, 4);
+  };
   const auto with_past = [&](int input) {
     const Value now = heads_of(input, "kv_num_heads");
     return use.has(input + 3) ? concat({use[input + 3], now}, 2) : now;
@@ -55,8 +60,9 @@ Results attention(const Use& use) {
   const Value keys = with_past(1);
   const Value values = with_past(2);
   const Dim& heads = query.shape()[1];
-  const Value scores = matmul(query, swapaxes(with_heads(at_least_f32(keys), heads), 2, 3)) *
-                       (use.has("scale") ? Value(use.real("scale", 1)) : rsqrt(Value(query.shape()[3])));
+  const Value scores =
+      matmul(query, swapaxes(with_heads(at_least_f32(keys), heads), 2, 3)) *
+      (use.has("scale") ? Value(use.real("scale", 1)) : rsqrt(Value(query.shape()[3])));
   const double cap = use.real("softcap", 0);
   const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Value bias = attention_bias(use, scores);
@@ -67,20 +73,26 @@ Results attention(const Use& use) {
   const DType dtype = use[0].dtype();
   const Value y = cast(matmul(weights, with_heads(at_least_f32(values), heads)), dtype);
   const std::array stages{scores, capped, biased, weights};
-  return {is_packed ? joined_heads(y) : y, keys, values, cast(stages[use.axis(4, 0, "qk_matmul_output_mode")], dtype)};
+  return {is_packed ? joined_heads(y) : y, keys, values,
+          cast(stages[use.axis(4, 0, "qk_matmul_output_mode")], dtype)};
 }
 
 Value rotary_embedding(const Use& use) {
   const bool is_packed = use.with_axes(0, 3, 4).ndim() == 3;
   const Value x = at_least_f32(is_packed ? by_head(use[0], use.integer("num_heads")) : use[0]);
-  const Dim width = use.flag("rotary_embedding_dim") ? use.integer("rotary_embedding_dim") : x.shape()[3];
+  const Dim width =
+      use.flag("rotary_embedding_dim") ? use.integer("rotary_embedding_dim") : x.shape()[3];
   const Dim half = share_of(width, 2);
-  const auto table = [&](int input) { return expand_dims(slice(use.has(3) ? take(use[input], use[3], 0) : use[input], -1, 0, half), 1); };
+  const auto table = [&](int input) {
+    return expand_dims(slice(use.has(3) ? take(use[input], use[3], 0) : use[input], -1, 0, half),
+                       1);
+  };
   const bool interleaves = use.flag("interleaved");
   const Value a = interleaves ? slice(x, 3, 0, width, 2) : slice(x, 3, 0, half);
   const Value b = interleaves ? slice(x, 3, 1, width, 2) : slice(x, 3, half, width);
   const std::vector turned{a * table(1) - b * table(2), a * table(2) + b * table(1)};
-  const Value y = concat({interleaves ? flatten(stack(turned, 4), 3) : concat(turned, 3), slice(x, 3, width, {})}, 3);
+  const Value y = concat(
+      {interleaves ? flatten(stack(turned, 4), 3) : concat(turned, 3), slice(x, 3, width, {})}, 3);
   return cast(is_packed ? joined_heads(y) : y, use[0].dtype());
 }
 
@@ -92,8 +104,10 @@ Results linear_attention(const Use& use) {
   const Value keys = with_heads(by_head(at_least_f32(use[1]), use.integer("kv_num_heads")), heads);
   const Value values = by_head(at_least_f32(use[2]), heads);
   const Shape& shape = keys.shape();
-  Value state = use.has(3) ? at_least_f32(use.with_axes(3, 4, 4)) : full({shape[0], heads, shape[3], values.shape()[3]}, 0, keys.dtype());
-  const Value scale = use.real("scale", 0) != 0 ? Value(use.real("scale", 0)) : rsqrt(Value(shape[3]));
+  Value state = use.has(3) ? at_least_f32(use.with_axes(3, 4, 4))
+                           : full({shape[0], heads, shape[3], values.shape()[3]}, 0, keys.dtype());
+  const Value scale =
+      use.real("scale", 0) != 0 ? Value(use.real("scale", 0)) : rsqrt(Value(shape[3]));
   // Empty pieces first, so that there may be no tokens.
   std::vector outputs{full({shape[0], query.shape()[1], 0, values.shape()[3]}, 0, keys.dtype())};
   std::vector states{slice(expand_dims(state, 1), 1, 0, 0)};
@@ -101,14 +115,18 @@ Results linear_attention(const Use& use) {
     const auto row = [&](const Value& x) { return slice(x, 2, token, token + 1); };
     const Value key = swapaxes(row(keys), 2, 3);
     Value update = row(values);
-    if (rule.starts_with("gated")) state *= exp(swapaxes(row(by_head(at_least_f32(use[4]), heads)), 2, 3));
-    if (rule.ends_with("delta")) update = row(by_head(use[5], use.with_axes(5, 3).shape()[2])) * (update - sum(state * key, 2, keepdims));
+    if (rule.starts_with("gated"))
+      state *= exp(swapaxes(row(by_head(at_least_f32(use[4]), heads)), 2, 3));
+    if (rule.ends_with("delta"))
+      update = row(by_head(use[5], use.with_axes(5, 3).shape()[2])) *
+               (update - sum(state * key, 2, keepdims));
     state += key * update;
     outputs.push_back(matmul(row(query), with_heads(state, query.shape()[1])) * scale);
     states.push_back(expand_dims(state, 1));
   }
   const DType kept = use[use.has(3) ? 3 : 0].dtype();
-  return {cast(joined_heads(concat(outputs, 2)), use[0].dtype()), cast(state, kept), cast(concat(states, 1), kept)};
+  return {cast(joined_heads(concat(outputs, 2)), use[0].dtype()), cast(state, kept),
+          cast(concat(states, 1), kept)};
 }
 
 }  // namespace

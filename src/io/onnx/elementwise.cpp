@@ -8,12 +8,18 @@ namespace {
 using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Value&, const Value&);
 
-auto unary(Unary operation) { return [=](const Use& use) { return operation(use[0]); }; }
+auto unary(Unary operation) {
+  return [=](const Use& use) { return operation(use[0]); };
+}
 
-auto binary(Binary operation) { return [=](const Use& use) { return operation(use[0], use[1]); }; }
+auto binary(Binary operation) {
+  return [=](const Use& use) { return operation(use[0], use[1]); };
+}
 
 auto variadic(Binary operation) {
-  return [=](const Use& use) { return std::accumulate(use.all().begin() + 1, use.all().end(), use[0], operation); };
+  return [=](const Use& use) {
+    return std::accumulate(use.all().begin() + 1, use.all().end(), use[0], operation);
+  };
 }
 
 /// Computes half precision in f32, and rounds once.
@@ -26,21 +32,27 @@ Value swish(const Use& use, const Value& x) {
   return alpha == 1 ? silu(x) : x * sigmoid(alpha * x);
 }
 
-Value gelu_of(const Use& use, const Value& x) { return gelu(x, use.choice("approximate", {"none", "tanh"})); }
+Value gelu_of(const Use& use, const Value& x) {
+  return gelu(x, use.choice("approximate", {"none", "tanh"}));
+}
 
 Value power_of(const Use& use) {
   const DType dtype = use[0].dtype();
   if (is_floating(dtype)) return pow(use[0], cast(use[1], dtype));
-  return cast(is_floating(use[1].dtype()) ? pow(cast(use[0], f64), use[1]) : pow(use[0], use[1]), dtype);
+  return cast(is_floating(use[1].dtype()) ? pow(cast(use[0], f64), use[1]) : pow(use[0], use[1]),
+              dtype);
 }
 
 Value clipped(const Use& use) {
-  const auto bound = [&](std::string_view name, int input) { return use.has(name) ? Value(use.real(name, 0)) : use.optional(input); };
+  const auto bound = [&](std::string_view name, int input) {
+    return use.has(name) ? Value(use.real(name, 0)) : use.optional(input);
+  };
   return clip(use[0], bound("min", 1), bound("max", 2));
 }
 
 Value is_infinite(const Use& use) {
-  return ((use[0] == infinity) & use.flag("detect_positive", true)) | ((use[0] == -infinity) & use.flag("detect_negative", true));
+  return ((use[0] == infinity) & use.flag("detect_positive", true)) |
+         ((use[0] == -infinity) & use.flag("detect_negative", true));
 }
 
 Results dropout_of(const Use& use) {
@@ -75,7 +87,10 @@ Operators elementwise_operators() {
       {"Identity", [](const Use& use) { return use[0]; }},
       {"Cast", [](const Use& use) { return cast(use[0], use.dtype("to")); }},
       {"CastLike", [](const Use& use) { return cast(use[0], use[1].dtype()); }},
-      {"Div", [](const Use& use) { return (is_floating(use[0].dtype()) ? divide : trunc_divide)(use[0], use[1]); }},
+      {"Div",
+       [](const Use& use) {
+         return (is_floating(use[0].dtype()) ? divide : trunc_divide)(use[0], use[1]);
+       }},
       {"Mod", [](const Use& use) { return (use.flag("fmod") ? fmod : remainder)(use[0], use[1]); }},
       {"Pow", power_of},
       {"Clip", clipped},
@@ -85,17 +100,26 @@ Operators elementwise_operators() {
       {"PRelu", [](const Use& use) { return where(use[0] > 0, use[0], use[0] * use[1]); }},
       {"LeakyRelu", [](const Use& use) { return leaky_relu(use[0], use.real("alpha", 0.01F)); }},
       {"Elu", [](const Use& use) { return elu(use[0], use.real("alpha", 1)); }},
-      {"ThresholdedRelu", [](const Use& use) { return where(use[0] > use.real("alpha", 1), use[0], 0); }},
+      {"ThresholdedRelu",
+       [](const Use& use) { return where(use[0] > use.real("alpha", 1), use[0], 0); }},
       {"Gelu", activation(gelu_of)},
       {"Swish", activation(swish)},
-      {"GeGLU", activation([](const Use& use, const Value& x) { return gelu_of(use, x) * use[1]; })},
+      {"GeGLU",
+       activation([](const Use& use, const Value& x) { return gelu_of(use, x) * use[1]; })},
       {"SwiGLU", activation([](const Use& use, const Value& x) { return swish(use, x) * use[1]; })},
-      {"Selu", activation([](const Use& use, const Value& x) { return use.real("gamma", 1.05070102F) * elu(x, use.real("alpha", 1.67326319F)); })},
-      {"Celu", activation([](const Use& use, const Value& x) { return where(x > 0, x, use.real("alpha", 1) * expm1(x / use.real("alpha", 1))); })},
-      {"HardSigmoid", activation([](const Use& use, const Value& x) { return hardtanh(use.real("alpha", 0.2F) * x + use.real("beta", 0.5), 0, 1); })},
+      {"Selu", activation([](const Use& use, const Value& x) {
+         return use.real("gamma", 1.05070102F) * elu(x, use.real("alpha", 1.67326319F));
+       })},
+      {"Celu", activation([](const Use& use, const Value& x) {
+         return where(x > 0, x, use.real("alpha", 1) * expm1(x / use.real("alpha", 1)));
+       })},
+      {"HardSigmoid", activation([](const Use& use, const Value& x) {
+         return hardtanh(use.real("alpha", 0.2F) * x + use.real("beta", 0.5), 0, 1);
+       })},
       {"Shrink", activation([](const Use& use, const Value& x) {
          const double bound = use.real("lambd", 0.5);
-         return where(x < -bound, x + use.real("bias", 0), where(x > bound, x - use.real("bias", 0), 0));
+         return where(x < -bound, x + use.real("bias", 0),
+                      where(x > bound, x - use.real("bias", 0), 0));
        })},
   };
 }

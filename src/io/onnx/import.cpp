@@ -25,15 +25,19 @@ Tensor tensor_in(const ModelNode& node) {
   if (node.type == "ConstantOfShape" && node.settings.empty()) return Tensor::zeros({});
   for (const auto& [name, setting] : node.settings) {
     if (const auto* tensor = std::get_if<Tensor>(&setting)) return *tensor;
-    if (const auto* integer = std::get_if<std::int64_t>(&setting)) return Tensor::full({}, *integer, i64);
+    if (const auto* integer = std::get_if<std::int64_t>(&setting))
+      return Tensor::full({}, *integer, i64);
     if (const auto* real = std::get_if<double>(&setting)) return Tensor::full({}, *real);
     if (const auto* integers = std::get_if<Integers>(&setting)) return Tensor::from(*integers);
-    if (const auto* reals = std::get_if<std::vector<double>>(&setting)) return Tensor::from(*reals).to(f32);
+    if (const auto* reals = std::get_if<std::vector<double>>(&setting))
+      return Tensor::from(*reals).to(f32);
   }
   return {};
 }
 
-bool holds_tensor(const ModelNode& node) { return node.type == "Constant" || node.type == "ConstantOfShape"; }
+bool holds_tensor(const ModelNode& node) {
+  return node.type == "Constant" || node.type == "ConstantOfShape";
+}
 
 void refuse_the_unsupported(const Model& model) {
   std::vector<std::string> problems = model.problems;
@@ -44,15 +48,19 @@ void refuse_the_unsupported(const Model& model) {
     }
     for (const char* name : {"to", "dtype"}) {
       const auto found = node.settings.find(name);
-      const auto* code = found == node.settings.end() ? nullptr : std::get_if<std::int64_t>(&found->second);
+      const auto* code =
+          found == node.settings.end() ? nullptr : std::get_if<std::int64_t>(&found->second);
       if (code != nullptr && !dtype_for(*code))
-        problems.push_back(fmt::format("{}: the dtype {} is not supported", node.label, dtype_name(*code)));
+        problems.push_back(
+            fmt::format("{}: the dtype {} is not supported", node.label, dtype_name(*code)));
     }
     if (holds_tensor(node) && !node.settings.contains("value") && !tensor_in(node).defined())
       problems.push_back(node.label + ": sparse and string values are not supported");
   }
   if (model.opset < oldest_opset && problems.empty() && !model.nodes.empty())
-    problems.push_back(fmt::format("opset {} is older than {}; convert it with onnx.version_converter", model.opset, oldest_opset));
+    problems.push_back(
+        fmt::format("opset {} is older than {}; convert it with onnx.version_converter",
+                    model.opset, oldest_opset));
   for (std::string& problem : problems) problem.insert(0, model.source + ": ");
   if (!problems.empty()) fail("{}", fmt::join(problems, "\n"));
 }
@@ -79,14 +87,19 @@ Value spelt_out(const Tensor& tensor, const Retyping& retype) {
   const DType dtype = tensor.dtype();
   const auto element = [&](std::int64_t position, const Shape& shape) {
     if (position >= tensor.size()) return full(shape, 0, retype(dtype));
-    const Scalar number = load_scalar(static_cast<const char*>(tensor.data()) + position * size_of(dtype), dtype);
-    return full(shape, is_floating(dtype) ? Value(retype.within_range(number.real(), dtype)) : Value(number.bits), retype(dtype));
+    const Scalar number =
+        load_scalar(static_cast<const char*>(tensor.data()) + position * size_of(dtype), dtype);
+    return full(
+        shape,
+        is_floating(dtype) ? Value(retype.within_range(number.real(), dtype)) : Value(number.bits),
+        retype(dtype));
   };
   const Shape shape(tensor.shape().begin(), tensor.shape().end());
   if (is_uniform(tensor)) return element(0, shape);
   std::vector<Value> elements;
   elements.reserve(tensor.size());
-  for (std::int64_t position = 0; position < tensor.size(); ++position) elements.push_back(element(position, {1}));
+  for (std::int64_t position = 0; position < tensor.size(); ++position)
+    elements.push_back(element(position, {1}));
   return reshape(concat(elements), shape);
 }
 
@@ -96,7 +109,8 @@ class Importer {
     refuse_the_unsupported(model_);
     const std::set<std::string> untrained = untrained_names(model_);
     for (const auto& [name, tensor] : std::exchange(model_.initialisers, {}))
-      add_constant(name, tensor, is_floating(tensor.dtype()) && tensor.ndim() > 0 && !untrained.contains(name));
+      add_constant(name, tensor,
+                   is_floating(tensor.dtype()) && tensor.ndim() > 0 && !untrained.contains(name));
     for (const TensorSpec& input : model_.inputs) names_.reserve(input.name);
     for (const ModelNode& node : model_.nodes) {
       for (const std::string& name : node.outputs) names_.reserve(name);
@@ -104,7 +118,8 @@ class Importer {
     for (ModelNode& node : model_.nodes) {
       if (!holds_tensor(node)) continue;
       node.inputs.push_back(names_.numbered("constant"));
-      if (!tensor_in(node).defined()) fail("{}: {}: its value is not a tensor", model_.source, node.label);
+      if (!tensor_in(node).defined())
+        fail("{}: {}: its value is not a tensor", model_.source, node.label);
       add_constant(node.inputs.back(), tensor_in(node), false);
       node.settings.clear();
     }
@@ -112,10 +127,12 @@ class Importer {
 
   static Program program_for(Model model) {
     const auto self = std::make_shared<const Importer>(std::move(model));
-    return make_program({self->model_.inputs, self->model_.outputs, self->state_, std::bind_front(&Importer::build, self)});
+    return make_program({self->model_.inputs, self->model_.outputs, self->state_,
+                         std::bind_front(&Importer::build, self)});
   }
 
-  std::vector<Value> build(const std::vector<Value>& inputs, const Recipe::Contents& contents, const Retyping& retype) const {
+  std::vector<Value> build(const std::vector<Value>& inputs, const Recipe::Contents& contents,
+                           const Retyping& retype) const {
     std::unordered_map<std::string, Value> values;
     std::unordered_map<const Node*, std::function<Tensor()>> sources;
     for (int i = 0; i < std::ssize(inputs); ++i) {
@@ -123,15 +140,19 @@ class Importer {
       sources[&Node::of(inputs[i])] = std::bind_front(contents, i);
     }
     for (const Member& member : state_)
-      sources[&Node::of(values[member.name] = member.variable)] = [&] { return member.variable.tensor(); };
+      sources[&Node::of(values[member.name] = member.variable)] = [&] {
+        return member.variable.tensor();
+      };
     const auto contents_of = [&](const Value& input) {
-      if (!sources.contains(&Node::of(input))) fail("a size or an axis depends on an argument of the enclosing function");
+      if (!sources.contains(&Node::of(input)))
+        fail("a size or an axis depends on an argument of the enclosing function");
       return sources.at(&Node::of(input))();
     };
     Context context{model_.opset, Folder(contents_of), retype};
     const auto value_of = [&](const std::string& name) {
       Value& value = values[name];
-      return value.defined() || name.empty() ? value : value = spelt_out(literals_.at(name), retype);
+      return value.defined() || name.empty() ? value
+                                             : value = spelt_out(literals_.at(name), retype);
     };
     for (const ModelNode& node : model_.nodes) {
       std::vector<Value> operands(node.inputs.size());
@@ -154,14 +175,16 @@ class Importer {
     names_.reserve(name);
     if (is_trained && tensor.size() > 0) {
       state_.emplace_back(name, nn::Parameter(tensor));
-    } else if (tensor.size() > longest_literal && (is_floating(tensor.dtype()) || !is_uniform(tensor))) {
+    } else if (tensor.size() > longest_literal &&
+               (is_floating(tensor.dtype()) || !is_uniform(tensor))) {
       state_.emplace_back(name, nn::Buffer(tensor));
     } else {
       literals_[name] = tensor;
     }
   }
 
-  std::vector<Value> translate(const ModelNode& node, std::vector<Value> operands, Context& context) const {
+  std::vector<Value> translate(const ModelNode& node, std::vector<Value> operands,
+                               Context& context) const {
     const LabelScope scope(std::make_shared<const std::string>(node.label));
     try {
       return find_operator(node.type)->translate(Use(node, std::move(operands), context)).values;

@@ -6,11 +6,14 @@
 namespace fusewright::detail::onnx {
 namespace {
 
-bool is_number(const Dim& size, std::int64_t number) { return size.is_constant() && size.value() == number; }
+bool is_number(const Dim& size, std::int64_t number) {
+  return size.is_constant() && size.value() == number;
+}
 
 Value vector_of(const Shape& sizes) {
   std::vector<Value> elements;
-  for (const Dim& size : sizes) elements.push_back(full({1}, size.is_constant() ? Value(size.value()) : Value(size), i64));
+  for (const Dim& size : sizes)
+    elements.push_back(full({1}, size.is_constant() ? Value(size.value()) : Value(size), i64));
   return elements.empty() ? full({0}, 0, i64) : concat(elements);
 }
 
@@ -26,7 +29,8 @@ Value shape_of(const Use& use) {
 
 Value reshaped(const Use& use) {
   Shape shape = use.sizes(1);
-  for (int axis = 0; axis < std::min<int>(use[0].ndim(), std::ssize(shape)) && !use.flag("allowzero"); ++axis) {
+  for (int axis = 0;
+       axis < std::min<int>(use[0].ndim(), std::ssize(shape)) && !use.flag("allowzero"); ++axis) {
     if (is_number(shape[axis], 0)) shape[axis] = use[0].shape()[axis];
   }
   return reshape(use[0], shape);
@@ -35,7 +39,8 @@ Value reshaped(const Use& use) {
 Value flattened(const Use& use) {
   const int rank = use[0].ndim();
   const int axis = use.integer("axis", 1) == rank ? rank : use.axis(rank, 1);
-  return reshape(use[0], {element_count(sizes_between(use[0], 0, axis)), element_count(sizes_between(use[0], axis, rank))});
+  return reshape(use[0], {element_count(sizes_between(use[0], 0, axis)),
+                          element_count(sizes_between(use[0], axis, rank))});
 }
 
 Value unsqueezed(const Use& use) {
@@ -43,12 +48,15 @@ Value unsqueezed(const Use& use) {
   return expand_dims(use[0], use.axes(rank, 1).value_or(std::vector<int>()));
 }
 
-Axes axes_or_default(const std::optional<std::vector<int>>& axes) { return axes ? Axes(*axes) : Axes(); }
+Axes axes_or_default(const std::optional<std::vector<int>>& axes) {
+  return axes ? Axes(*axes) : Axes();
+}
 
 /// Where the sizes have no values yet, this is taken to hold, and a run checks it.
 bool holds(const Dim& margin) {
   if (const std::optional<bool> known = SizeWatch::decide(margin)) return *known;
-  SizeWatch::require({margin}, [&] { return fmt::format("a slice needs {} not to be negative", margin.str()); });
+  SizeWatch::require(
+      {margin}, [&] { return fmt::format("a slice needs {} not to be negative", margin.str()); });
   return true;
 }
 
@@ -56,9 +64,14 @@ bool holds(const Dim& margin) {
 Dim resolved_bound(const Dim& bound, const Dim& size, int lowest) {
   // Exporters write the largest integer for "to the end".
   constexpr std::int64_t endless = std::numeric_limits<std::int32_t>::max();
-  if (bound.is_constant() && !size.is_constant() && (bound.value() >= endless || bound.value() <= -endless))
+  if (bound.is_constant() && !size.is_constant() &&
+      (bound.value() >= endless || bound.value() <= -endless))
     return bound.value() > 0 ? size + lowest : lowest;
-  const bool counts_back = !is_never_negative(bound) && (is_never_negative(0 - bound) || !holds(bound));
+  if (bound.is_constant() && size.is_constant())
+    return std::clamp<std::int64_t>(bound.value() + (bound.value() < 0 ? size.value() : 0), lowest,
+                                    size.value() + lowest);
+  const bool counts_back =
+      !is_never_negative(bound) && (is_never_negative(0 - bound) || !holds(bound));
   Dim position = counts_back ? size + bound : bound;
   if (counts_back) return holds(position - lowest) ? position : lowest;
   return holds(size - position + lowest) ? position : size + lowest;
@@ -68,7 +81,8 @@ Value sliced(const Use& use) {
   Value x = use[0];
   const Shape starts = use.listed("starts", 1).value_or(Shape());
   const Shape ends = use.listed("ends", 2).value_or(Shape());
-  const std::vector<int> axes = use.axes(x.ndim(), 3).value_or(sequence(static_cast<int>(starts.size())));
+  const std::vector<int> axes =
+      use.axes(x.ndim(), 3).value_or(sequence(static_cast<int>(starts.size())));
   const Shape steps = use.listed("steps", 4).value_or(Shape(starts.size(), 1));
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size())
     fail("the starts, ends, axes and steps must have one length");
@@ -80,8 +94,9 @@ Value sliced(const Use& use) {
     Dim start = resolved_bound(starts[i], size, lowest);
     if (is_number(start, -1) && !is_number(size, 0)) start = 0;
     const Dim end = resolved_bound(ends[i], size, lowest);
-    x = holds(step < 0 ? start - end : end - start) ? slice(x, axes[i], start, is_number(end, -1) ? std::nullopt : std::optional(end), step)
-                                                    : slice(x, axes[i], 0, 0);
+    x = holds(step < 0 ? start - end : end - start)
+            ? slice(x, axes[i], start, is_number(end, -1) ? std::nullopt : std::optional(end), step)
+            : slice(x, axes[i], 0, 0);
   }
   return x;
 }
@@ -104,7 +119,8 @@ Results parts_of(const Use& use) {
   }
   check_shape("its lengths", {*std::ranges::min_element(lengths, {}, is_never_negative)});
   if (start != size || std::ssize(parts) != count)
-    fail("the lengths {} do not cut axis {} of {} into {} parts", shape_string(lengths), axis, type_of(use[0]), count);
+    fail("the lengths {} do not cut axis {} of {} into {} parts", shape_string(lengths), axis,
+         type_of(use[0]), count);
   return parts;
 }
 
@@ -125,12 +141,20 @@ Value tiled(const Use& use) {
 }
 
 /// Takes any widths, however long. A negative one crops.
-Value padded_along(Value x, int axis, Dim before, Dim after, const std::string& mode, const Value& fill) {
+Value padded_along(Value x, int axis, Dim before, Dim after, const std::string& mode,
+                   const Value& fill) {
+  if (mode == "constant" && holds(before) != holds(after)) {
+    // The crop may reach into what the other side adds.
+    const bool crops_front = holds(after);
+    x = padded_along(x, axis, crops_front ? 0 : std::exchange(before, 0),
+                     crops_front ? std::exchange(after, 0) : 0, mode, fill);
+  }
   if (!holds(before)) x = slice(x, axis, 0 - std::exchange(before, 0), {});
   if (!holds(after)) x = slice(x, axis, 0, x.shape()[axis] + std::exchange(after, 0));
   if (is_number(before, 0) && is_number(after, 0)) return x;
   const Dim size = x.shape()[axis];
-  if (mode == "constant" || mode == "edge" || (holds(size - before - 1) && holds(size - after - 1))) {
+  if (mode == "constant" || mode == "edge" ||
+      (holds(size - before - 1) && holds(size - after - 1))) {
     PadWidths widths(x.ndim());
     widths[axis] = {before, after};
     return pad(x, widths, mode, fill);
@@ -144,10 +168,12 @@ Value padded(const Use& use) {
   Value x = use[0];
   const Shape widths = use.listed("pads", 1).value_or(Shape());
   const std::vector<int> axes = use.axes(x.ndim(), 3).value_or(sequence(x.ndim()));
-  if (widths.size() != 2 * axes.size()) fail("{} widths were given for {} axes", widths.size(), axes.size());
+  if (widths.size() != 2 * axes.size())
+    fail("{} widths were given for {} axes", widths.size(), axes.size());
   const Value fill = use.has(2) ? reshape(use[2], {}) : Value(use.real("value", 0));
   const std::string mode = use.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  for (std::size_t i = 0; i < axes.size(); ++i) x = padded_along(x, axes[i], widths[i], widths[axes.size() + i], mode, fill);
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    x = padded_along(x, axes[i], widths[i], widths[axes.size() + i], mode, fill);
   return x;
 }
 
@@ -155,7 +181,8 @@ Value centred(const Use& use) {
   Value x = use[0];
   const Shape sizes = use.sizes(1);
   const std::vector<int> axes = use.axes(x.ndim()).value_or(sequence(x.ndim()));
-  if (sizes.size() != axes.size()) fail("{} sizes were given for {} axes", sizes.size(), axes.size());
+  if (sizes.size() != axes.size())
+    fail("{} sizes were given for {} axes", sizes.size(), axes.size());
   check_shape("its sizes", sizes);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const std::int64_t growth = fixed_size("CenterCropPad", sizes[i] - x.shape()[axes[i]]);
@@ -168,25 +195,36 @@ Value depth_to_space(const Use& use) {
   const Shape& shape = use.with_axes(0, 4, 4).shape();
   const Dim block = use.integer("blocksize");
   const Dim channels = share_of(shape[1], block * block);
-  const Value moved = use.choice("mode", {"DCR", "CRD"}) == "DCR"
-          ? transpose(reshape(use[0], {shape[0], block, block, channels, shape[2], shape[3]}), {0, 3, 4, 1, 5, 2})
-          : transpose(reshape(use[0], {shape[0], channels, block, block, shape[2], shape[3]}), {0, 1, 4, 2, 5, 3});
+  const Value moved =
+      use.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? transpose(reshape(use[0], {shape[0], block, block, channels, shape[2], shape[3]}),
+                      {0, 3, 4, 1, 5, 2})
+          : transpose(reshape(use[0], {shape[0], channels, block, block, shape[2], shape[3]}),
+                      {0, 1, 4, 2, 5, 3});
   return reshape(moved, {shape[0], channels, shape[2] * block, shape[3] * block});
 }
 
 Value space_to_depth(const Use& use) {
   const Shape& shape = use.with_axes(0, 4, 4).shape();
   const Dim block = use.integer("blocksize");
-  const Value blocks = reshape(use[0], {shape[0], shape[1], share_of(shape[2], block), block, share_of(shape[3], block), block});
-  return flatten(transpose(blocks, use.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4}), 1, 3);
+  const Value blocks = reshape(use[0], {shape[0], shape[1], share_of(shape[2], block), block,
+                                        share_of(shape[3], block), block});
+  return flatten(
+      transpose(blocks, use.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4}
+                                                                    : Axes{0, 1, 3, 5, 2, 4}),
+      1, 3);
 }
 
 Value range(const Use& use) {
   const DType dtype = use[0].dtype();
-  if (!is_floating(dtype)) return arange(use.size(0), use.size(1), fixed_size("Range", use.size(2)), dtype);
+  if (!is_floating(dtype))
+    return arange(use.size(0), use.size(1), fixed_size("Range", use.size(2)), dtype);
   const double count = std::max(0.0, std::ceil((use.number(1) - use.number(0)) / use.number(2)));
   if (count > 0x1p48) fail("a step of {} makes too many elements", use.number(2));
-  return cast(use.number(0) + iota({static_cast<std::int64_t>(count)}, 0, dtype == f64 ? f64 : f32) * use.number(2), dtype);
+  return cast(
+      use.number(0) +
+          iota({static_cast<std::int64_t>(count)}, 0, dtype == f64 ? f64 : f32) * use.number(2),
+      dtype);
 }
 
 Value above_diagonal(const Value& x) {
@@ -206,19 +244,25 @@ Operators layout_operators() {
   return {
       // The importer has made each one's tensor its last input.
       {"Constant", [](const Use& use) { return use[0]; }, "Sparse and string values are refused"},
-      {"ConstantOfShape", [](const Use& use) { return broadcast_to(reshape(use[1], {}), use.sizes(0)); }},
+      {"ConstantOfShape",
+       [](const Use& use) { return broadcast_to(reshape(use[1], {}), use.sizes(0)); }},
       {"Shape", shape_of},
-      {"Size", [](const Use& use) { return reshape(vector_of({element_count(use[0].shape())}), {}); }},
+      {"Size",
+       [](const Use& use) { return reshape(vector_of({element_count(use[0].shape())}), {}); }},
       {"Reshape", reshaped},
       {"Flatten", flattened},
-      {"Squeeze", [](const Use& use) {
+      {"Squeeze",
+       [](const Use& use) {
          const auto axes = use.axes(use[0].ndim(), 1);
          // Which axes go would depend on the sizes.
          if (!axes) values_of(use[0].shape());
          return squeeze(use[0], axes_or_default(axes));
        }},
       {"Unsqueeze", unsqueezed},
-      {"Transpose", [](const Use& use) { return transpose(use[0], axes_or_default(use.axes(use[0].ndim(), -1, "perm"))); }},
+      {"Transpose",
+       [](const Use& use) {
+         return transpose(use[0], axes_or_default(use.axes(use[0].ndim(), -1, "perm")));
+       }},
       {"Concat", [](const Use& use) { return concat(use.all(), use.axis(use[0].ndim(), 1)); }},
       {"Split", parts_of},
       {"Slice", sliced},
@@ -230,7 +274,11 @@ Operators layout_operators() {
       {"SpaceToDepth", space_to_depth},
       {"Range", range},
       {"Trilu", triangle},
-      {"EyeLike", [](const Use& use) { return cast(above_diagonal(use.with_axes(0, 2, 2)) == use.integer("k", 0), use.dtype("dtype", use[0].dtype())); }},
+      {"EyeLike",
+       [](const Use& use) {
+         return cast(above_diagonal(use.with_axes(0, 2, 2)) == use.integer("k", 0),
+                     use.dtype("dtype", use[0].dtype()));
+       }},
   };
 }
 

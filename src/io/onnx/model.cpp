@@ -2,14 +2,23 @@
 
 #include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/fail.h"
 
 namespace fusewright::detail::onnx {
 
 std::optional<DType> dtype_for(std::int64_t code) {
-  constexpr auto dtypes = std::to_array<std::pair<int, DType>>(
-      {{1, f32}, {2, u8}, {3, i8}, {5, i16}, {6, i32}, {7, i64}, {9, bool_}, {10, f16}, {11, f64}, {16, bf16}});
+  constexpr auto dtypes = std::to_array<std::pair<int, DType>>({{1, f32},
+                                                                {2, u8},
+                                                                {3, i8},
+                                                                {5, i16},
+                                                                {6, i32},
+                                                                {7, i64},
+                                                                {9, bool_},
+                                                                {10, f16},
+                                                                {11, f64},
+                                                                {16, bf16}});
   for (const auto& [number, dtype] : dtypes) {
     if (number == code) return dtype;
   }
@@ -17,7 +26,13 @@ std::optional<DType> dtype_for(std::int64_t code) {
 }
 
 std::string dtype_name(std::int64_t code) {
-  constexpr std::array names{"undefined", "float", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "double", "uint32", "uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2"};
+  constexpr std::array names{
+      "undefined",      "float",    "uint8",        "int8",           "uint16",
+      "int16",          "int32",    "int64",        "string",         "bool",
+      "float16",        "double",   "uint32",       "uint64",         "complex64",
+      "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+      "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+      "uint2",          "int2"};
   return code >= 0 && code < std::ssize(names) ? names[code] : fmt::format("number {}", code);
 }
 
@@ -25,7 +40,8 @@ std::string in_quotes(std::string_view name) {
   constexpr std::size_t longest = 200;
   std::string text = "'";
   for (const unsigned char letter : name.substr(0, longest))
-    text += letter >= ' ' && letter <= '~' ? std::string(1, static_cast<char>(letter)) : fmt::format("\\x{:02x}", letter);
+    text += letter >= ' ' && letter <= '~' ? std::string(1, static_cast<char>(letter))
+                                           : fmt::format("\\x{:02x}", letter);
   return text + (name.size() > longest ? "...'" : "'");
 }
 
@@ -45,14 +61,18 @@ void sort_nodes(Model& model) {
   enum class State : std::uint8_t { unseen, open, done };
   std::vector<State> states(model.nodes.size());
   std::vector<int> order;
+  std::unordered_set<std::string> read;
   // Each open node, and how many of its inputs have been visited.
   std::vector<std::pair<int, std::size_t>> path;
   const auto visit = [&](const std::string& name, std::string_view reader) {
+    read.insert(name);
     const auto maker = makers.find(name);
-    if (maker == makers.end()) fail("{}: {} reads {}, which nothing defines", model.source, reader, in_quotes(name));
+    if (maker == makers.end())
+      fail("{}: {} reads {}, which nothing defines", model.source, reader, in_quotes(name));
     if (maker->second == given || states[maker->second] == State::done) return;
     if (states[maker->second] == State::open)
-      fail("{}: the graph has a cycle: {} reads {}, which depends on it", model.source, reader, in_quotes(name));
+      fail("{}: the graph has a cycle: {} reads {}, which depends on it", model.source, reader,
+           in_quotes(name));
     states[maker->second] = State::open;
     path.emplace_back(maker->second, 0);
   };
@@ -74,6 +94,7 @@ void sort_nodes(Model& model) {
   sorted.reserve(order.size());
   for (const int node : order) sorted.push_back(std::move(model.nodes[node]));
   model.nodes = std::move(sorted);
+  std::erase_if(model.initialisers, [&](const auto& entry) { return !read.contains(entry.first); });
 }
 
 }  // namespace fusewright::detail::onnx

@@ -15,8 +15,9 @@
 namespace fusewright::detail::onnx {
 
 /// `std::monostate` is a kind that no supported operator takes, such as a graph.
-using Setting = std::variant<std::monostate, std::int64_t, double, std::string, Tensor,
-                             std::vector<std::int64_t>, std::vector<double>, std::vector<std::string>>;
+using Setting =
+    std::variant<std::monostate, std::int64_t, double, std::string, Tensor,
+                 std::vector<std::int64_t>, std::vector<double>, std::vector<std::string>>;
 
 struct ModelNode {
   /// Its operator and its name, for messages.
@@ -48,8 +49,8 @@ Model read_model(const std::filesystem::path& path);
 /// A model from memory has no folder, and so no external data.
 Model read_model(std::string_view bytes, const std::string& source);
 
-/// Orders the nodes, and drops those that no output needs. Throws for a cycle, and for a name that
-/// is defined twice or never.
+/// Orders the nodes, and drops the nodes and initialisers that no output needs. Throws for a cycle,
+/// and for a name that is defined twice or never.
 void sort_nodes(Model& model);
 
 /// By its number in `TensorProto.DataType`.

@@ -12,7 +12,8 @@ const Value& Use::operator[](int input) const {
 const Value& Use::with_axes(int input, int least, int most) const {
   const Value& x = (*this)[input];
   if (x.ndim() < least || x.ndim() > most)
-    fail("input {} is {}, but must have {} {} axes", input + 1, type_of(x), x.ndim() < least ? "at least" : "at most", x.ndim() < least ? least : most);
+    fail("input {} is {}, but must have {} {} axes", input + 1, type_of(x),
+         x.ndim() < least ? "at least" : "at most", x.ndim() < least ? least : most);
   return x;
 }
 
@@ -21,7 +22,8 @@ const std::vector<Value>& Use::all() const {
   return inputs_;
 }
 
-std::string Use::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
+std::string Use::choice(std::string_view name,
+                        std::initializer_list<std::string_view> choices) const {
   auto chosen = get<std::string>(name, std::string(*choices.begin()));
   if (std::ranges::count(choices, chosen) == 0)
     fail("'{}' is {}, but must be one of {}", name, in_quotes(chosen), fmt::join(choices, ", "));
@@ -35,17 +37,21 @@ DType Use::dtype(std::string_view name, std::optional<DType> fallback) const {
   return context_.retype(*found);
 }
 
-int Use::axis(int rank, std::int64_t fallback, std::string_view name) const { return resolved_axis(integer(name, fallback), rank); }
+int Use::axis(int rank, std::int64_t fallback, std::string_view name) const {
+  return resolved_axis(integer(name, fallback), rank);
+}
 
 Dim Use::size(int input) const {
   const Shape found = sizes(input);
-  if (found.size() != 1) fail("input {} must be one integer, not {}", input + 1, type_of((*this)[input]));
+  if (found.size() != 1)
+    fail("input {} must be one integer, not {}", input + 1, type_of((*this)[input]));
   return found.front();
 }
 
 double Use::number(int input) const {
   const std::vector<double> found = numbers(input);
-  if (found.size() != 1) fail("input {} must be one number, not {}", input + 1, type_of((*this)[input]));
+  if (found.size() != 1)
+    fail("input {} must be one number, not {}", input + 1, type_of((*this)[input]));
   return found.front();
 }
 
@@ -70,16 +76,22 @@ int resolved_axis(const Dim& axis, int rank) {
   return static_cast<int>(value < 0 ? value + rank : value);
 }
 
-Shape sizes_between(const Value& x, int first, int last) { return {x.shape().begin() + first, x.shape().begin() + last}; }
+Shape sizes_between(const Value& x, int first, int last) {
+  return {x.shape().begin() + first, x.shape().begin() + last};
+}
 
 Value along(const Value& vector, int axis, int rank) {
   return reshape(vector, with_size(Shape(rank, 1), axis, element_count(vector.shape())));
 }
 
-Value select(const Value& x, int axis, const Dim& position) { return squeeze(slice(x, axis, position, position + 1), axis); }
+Value select(const Value& x, int axis, const Dim& position) {
+  return squeeze(slice(x, axis, position, position + 1), axis);
+}
 
 Dim share_of(const Dim& size, const Dim& divisor) {
-  const std::optional<Dim> share = divisor == 0 || !is_never_negative(divisor) ? std::nullopt : divided_size("a division of sizes", size, divisor);
+  const std::optional<Dim> share = divisor == 0 || !is_never_negative(divisor)
+                                       ? std::nullopt
+                                       : divided_size("a division of sizes", size, divisor);
   if (!share) fail("the size {} does not divide by {}", size.str(), divisor.str());
   return *share;
 }
@@ -109,7 +121,9 @@ const std::vector<std::pair<std::string_view, Operators>>& families() {
 
 const Operator* find_operator(std::string_view name) {
   for (const auto& [title, operators] : families()) {
-    if (const auto found = std::ranges::find(operators, name, &Operator::name); found != operators.end()) return &*found;
+    if (const auto found = std::ranges::find(operators, name, &Operator::name);
+        found != operators.end())
+      return &*found;
   }
   return nullptr;
 }

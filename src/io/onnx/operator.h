@@ -31,7 +31,8 @@ struct Context {
 /// One node, with its inputs as values. Whatever is missing, or of the wrong kind, throws.
 class Use {
  public:
-  Use(const ModelNode& node, std::vector<Value> inputs, Context& context) : node_(node), inputs_(std::move(inputs)), context_(context) {}
+  Use(const ModelNode& node, std::vector<Value> inputs, Context& context)
+      : node_(node), inputs_(std::move(inputs)), context_(context) {}
 
   int opset() const { return context_.opset; }
   bool has(int input) const { return input < std::ssize(inputs_) && inputs_[input].defined(); }
@@ -52,8 +53,12 @@ class Use {
       fail("the attribute '{}' is missing, or of the wrong type", name);
     return std::get<T>(found->second);
   }
-  std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = {}) const { return get(name, fallback); }
-  bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback) != 0; }
+  std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = {}) const {
+    return get(name, fallback);
+  }
+  bool flag(std::string_view name, bool fallback = false) const {
+    return integer(name, fallback) != 0;
+  }
   double real(std::string_view name, double fallback) const { return get<double>(name, fallback); }
   /// The first of `choices` is the default.
   std::string choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
@@ -68,7 +73,8 @@ class Use {
   double number(int input) const;
   /// A list that older opsets give as an attribute, and newer ones as an input.
   std::optional<Shape> listed(std::string_view name, int input = -1) const;
-  std::optional<std::vector<int>> axes(int rank, int input = -1, std::string_view name = "axes") const;
+  std::optional<std::vector<int>> axes(int rank, int input = -1,
+                                       std::string_view name = "axes") const;
 
  private:
   const ModelNode& node_;

@@ -18,7 +18,9 @@ bool is_default_domain(const std::string& domain) { return domain.empty() || dom
 
 class ModelReader {
  public:
-  ModelReader(std::string source, std::filesystem::path path) : path_(std::move(path)) { model_.source = std::move(source); }
+  ModelReader(std::string source, std::filesystem::path path) : path_(std::move(path)) {
+    model_.source = std::move(source);
+  }
 
   Model read(std::istream& stream) {
     refuse_lfs_pointer(stream, model_.source);
@@ -27,7 +29,8 @@ class ModelReader {
     if (!proto.ParseFromIstream(&stream) || !proto.has_graph() || proto.opset_import().empty())
       fail("{}: is cut off, or is not an ONNX model", model_.source);
     for (const auto& opset : proto.opset_import()) {
-      if (is_default_domain(opset.domain())) model_.opset = static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, 1 << 20));
+      if (is_default_domain(opset.domain()))
+        model_.opset = static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, 1 << 20));
     }
     read_graph(*proto.mutable_graph());
     sort_nodes(model_);
@@ -43,7 +46,8 @@ class ModelReader {
     }
     for (const auto& sparse : graph.sparse_initializer()) {
       const std::string& name = *initialised.insert(sparse.values().name()).first;
-      model_.problems.push_back(fmt::format("initialiser {}: sparse tensors are not supported", in_quotes(name)));
+      model_.problems.push_back(
+          fmt::format("initialiser {}: sparse tensors are not supported", in_quotes(name)));
       model_.initialisers.emplace_back(name, Tensor());
     }
     for (const auto& input : graph.input()) {
@@ -66,7 +70,9 @@ class ModelReader {
   }
 
   bool check_dtype(std::int64_t code, const std::string& owner) {
-    if (!dtype_for(code)) model_.problems.push_back(fmt::format("{}: the dtype {} is not supported", owner, dtype_name(code)));
+    if (!dtype_for(code))
+      model_.problems.push_back(
+          fmt::format("{}: the dtype {} is not supported", owner, dtype_name(code)));
     return dtype_for(code).has_value();
   }
 
@@ -95,11 +101,13 @@ class ModelReader {
     const auto& type = value.type().tensor_type();
     if (!is_input && value.type().value_case() == ::onnx::TypeProto::VALUE_NOT_SET) return spec;
     if (!value.type().has_tensor_type()) {
-      model_.problems.push_back(owner + ": sequences, optionals, maps and sparse tensors are not supported");
+      model_.problems.push_back(
+          owner + ": sequences, optionals, maps and sparse tensors are not supported");
       return spec;
     }
     if (is_input || type.elem_type() != 0) check_dtype(type.elem_type(), owner);
-    if (is_input && !type.has_shape()) model_.problems.push_back(owner + ": does not declare how many axes it has");
+    if (is_input && !type.has_shape())
+      model_.problems.push_back(owner + ": does not declare how many axes it has");
     spec.dtype = dtype_for(type.elem_type()).value_or(f32);
     for (const auto& size : type.shape().dim()) spec.shape.push_back(read_size(size));
     check_shape(model_.source + ": " + owner, spec.shape);
@@ -124,13 +132,17 @@ class ModelReader {
 
   ModelNode read_node(::onnx::NodeProto& proto) {
     ModelNode node;
-    node.type = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type();
+    node.type = is_default_domain(proto.domain()) ? proto.op_type()
+                                                  : proto.domain() + "." + proto.op_type();
     node.inputs.assign(proto.input().begin(), proto.input().end());
     node.outputs.assign(proto.output().begin(), proto.output().end());
     const std::string type = in_quotes(node.type);
-    node.label = fmt::format("{} {}", type.substr(1, type.size() - 2),
-                             in_quotes(proto.name().empty() && !node.outputs.empty() ? node.outputs.front() : proto.name()));
-    for (auto& attribute : *proto.mutable_attribute()) node.settings[attribute.name()] = read_setting(attribute, node.label);
+    node.label =
+        fmt::format("{} {}", type.substr(1, type.size() - 2),
+                    in_quotes(proto.name().empty() && !node.outputs.empty() ? node.outputs.front()
+                                                                            : proto.name()));
+    for (auto& attribute : *proto.mutable_attribute())
+      node.settings[attribute.name()] = read_setting(attribute, node.label);
     return node;
   }
 

@@ -19,7 +19,8 @@ bool is_within(const fs::path& file, const fs::path& folder) {
 }
 
 fs::path data_file(const std::string& location, const fs::path& model) {
-  if (model.empty()) fail("its data is in the file {}, but a model from memory has no folder", in_quotes(location));
+  if (model.empty())
+    fail("its data is in the file {}, but a model from memory has no folder", in_quotes(location));
   const fs::path relative = fs::path(location).lexically_normal();
   const fs::path folder = fs::absolute(model).parent_path();
   std::error_code error;
@@ -27,7 +28,8 @@ fs::path data_file(const std::string& location, const fs::path& model) {
   const bool leaves = relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
                       location.find('\0') != std::string::npos;
   // Model caches link both files into one other folder.
-  if (leaves || (!error && !is_within(file, fs::canonical(folder)) && !is_within(file, fs::canonical(model).parent_path())))
+  if (leaves || (!error && !is_within(file, fs::canonical(folder)) &&
+                 !is_within(file, fs::canonical(model).parent_path())))
     fail("the path of its data, {}, leaves the model's folder", in_quotes(location));
   if (error || !fs::is_regular_file(file))
     fail("its data file {} is missing; it belongs beside the model", in_quotes(location));
@@ -36,7 +38,9 @@ fs::path data_file(const std::string& location, const fs::path& model) {
 
 std::int64_t byte_count(const std::string& key, const std::string& text) {
   std::int64_t count = -1;
-  if (std::from_chars(text.data(), text.data() + text.size(), count).ptr != text.data() + text.size() || count < 0)
+  if (std::from_chars(text.data(), text.data() + text.size(), count).ptr !=
+          text.data() + text.size() ||
+      count < 0)
     fail("the {} of its data, {}, is not a count of bytes", key, in_quotes(text));
   return count;
 }
@@ -82,7 +86,8 @@ class TensorReader {
     std::ifstream file = open_for_reading(path);
     if (offset > size || bytes > size - offset) {
       refuse_lfs_pointer(file, in_quotes(location));
-      fail("its data file {} is cut off: it has {} bytes, but {} are needed from offset {}", in_quotes(location), size, bytes, offset);
+      fail("its data file {} is cut off: it has {} bytes, but {} are needed from offset {}",
+           in_quotes(location), size, bytes, offset);
     }
     const Tensor tensor = allocate();
     if (!file.seekg(offset).read(static_cast<char*>(write_access(tensor)), bytes))
@@ -93,7 +98,8 @@ class TensorReader {
  private:
   void check(std::int64_t found, std::int64_t needed, std::string_view unit) const {
     if (found != needed)
-      fail("its sizes disagree with its data: {} needs {} {}, but there are {}", type_string(dtype_, to_shape(shape_)), needed, unit, found);
+      fail("its sizes disagree with its data: {} needs {} {}, but there are {}",
+           type_string(dtype_, to_shape(shape_)), needed, unit, found);
   }
 
   Tensor allocate() const { return allocate_tensor(shape_, dtype_, Device::cpu()); }

@@ -11,7 +11,8 @@ using Activation = std::function<Value(const Value&)>;
 class ActivationReader {
  public:
   explicit ActivationReader(const Use& use)
-      : alphas_(use.get<std::vector<double>>("activation_alpha", {{}})), betas_(use.get<std::vector<double>>("activation_beta", {{}})) {}
+      : alphas_(use.get<std::vector<double>>("activation_alpha", {{}})),
+        betas_(use.get<std::vector<double>>("activation_beta", {{}})) {}
 
   Activation read(std::string name) {
     std::ranges::transform(name, name.begin(), [](char letter) { return letter | 0x20; });
@@ -52,14 +53,19 @@ struct Cell {
   std::span<const Activation> activations;
 
   Value parameter(int input) const { return at_least_f32(select(use[input], 0, direction)); }
-  Value part(const Value& x, int first, int count = 1, int axis = -1) const { return slice(x, axis, width * first, width * (first + count)); }
+  Value part(const Value& x, int first, int count = 1, int axis = -1) const {
+    return slice(x, axis, width * first, width * (first + count));
+  }
   /// The hidden state's share of some gates, with its bias.
   Value recurrence(const Value& h, int first, int count) const {
     const Value weight = parameter(2);
-    return linear(h, part(weight, first, count, 0), use.has(3) ? part(slice(parameter(3), 0, weight.shape()[0], {}), first, count) : Value());
+    return linear(
+        h, part(weight, first, count, 0),
+        use.has(3) ? part(slice(parameter(3), 0, weight.shape()[0], {}), first, count) : Value());
   }
   Value activate(int which, const Value& x) const {
-    return activations[which](use.has("clip") ? clip(x, -use.real("clip", 0), use.real("clip", 0)) : x);
+    return activations[which](use.has("clip") ? clip(x, -use.real("clip", 0), use.real("clip", 0))
+                                              : x);
   }
 };
 
@@ -76,25 +82,31 @@ State gru_step(const Cell& cell, const Value& from_input, const State& state) {
   const Value gates = cell.activate(0, cell.part(from_input, 0, 2) + cell.recurrence(h, 0, 2));
   const Value keep = cell.part(gates, 0);
   const Value reset = cell.part(gates, 1);
-  const Value from_state = cell.use.flag("linear_before_reset") ? reset * cell.recurrence(h, 2, 1) : cell.recurrence(reset * h, 2, 1);
+  const Value from_state = cell.use.flag("linear_before_reset") ? reset * cell.recurrence(h, 2, 1)
+                                                                : cell.recurrence(reset * h, 2, 1);
   return {(1 - keep) * cell.activate(1, cell.part(from_input, 2) + from_state) + keep * h};
 }
 
 State lstm_step(const Cell& cell, const Value& from_input, const State& state) {
   const Value gates = from_input + cell.recurrence(state[0], 0, 4);
   const auto gate = [&](int which, const Value& c) {
-    return cell.activate(0, cell.use.has(7) ? cell.part(gates, which) + cell.part(cell.parameter(7), which) * c : cell.part(gates, which));
+    return cell.activate(0, cell.use.has(7)
+                                ? cell.part(gates, which) + cell.part(cell.parameter(7), which) * c
+                                : cell.part(gates, which));
   };
   const Value input = gate(0, state[1]);
-  const Value c = (cell.use.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] + input * cell.activate(1, cell.part(gates, 3));
+  const Value c = (cell.use.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] +
+                  input * cell.activate(1, cell.part(gates, 3));
   return {gate(1, c) * cell.activations[2](c), c};
 }
 
 /// The hidden state at each time, and then the last states.
-std::vector<Value> run_direction(const Cell& cell, Step step, State state, const Value& x, bool backwards) {
+std::vector<Value> run_direction(const Cell& cell, Step step, State state, const Value& x,
+                                 bool backwards) {
   const Use& use = cell.use;
   const Value weight = cell.parameter(1);
-  const Value from_inputs = linear(x, weight, use.has(3) ? slice(cell.parameter(3), 0, 0, weight.shape()[0]) : Value());
+  const Value from_inputs =
+      linear(x, weight, use.has(3) ? slice(cell.parameter(3), 0, 0, weight.shape()[0]) : Value());
   const std::int64_t length = unrolled_length(x.shape()[0]);
   // An empty piece comes last, so that there may be no steps.
   std::vector<Value> hidden(length + 1, slice(expand_dims(state[0], 0), 0, 0, 0));
@@ -102,7 +114,8 @@ std::vector<Value> run_direction(const Cell& cell, Step step, State state, const
     const std::int64_t time = backwards ? length - 1 - i : i;
     const State next = step(cell, select(from_inputs, 0, time), state);
     const Value is_running = use.has(4) ? expand_dims(use[4], 1) > time : Value(true);
-    for (std::size_t which = 0; which < state.size(); ++which) state[which] = where(is_running, next[which], state[which]);
+    for (std::size_t which = 0; which < state.size(); ++which)
+      state[which] = where(is_running, next[which], state[which]);
     hidden[time] = expand_dims(where(is_running, state[0], 0), 0);
   }
   state.insert(state.begin(), concat(hidden));
@@ -117,7 +130,8 @@ Results run_layer(const Use& use, Step step, int state_count, std::vector<std::s
   if (defaults.empty()) fail("the list of activations is empty");
   ActivationReader reader(use);
   std::vector<Activation> activations;
-  for (std::size_t i = 0; i < per_direction * directions; ++i) activations.push_back(reader.read(defaults[i % defaults.size()]));
+  for (std::size_t i = 0; i < per_direction * directions; ++i)
+    activations.push_back(reader.read(defaults[i % defaults.size()]));
 
   const auto swapped = [&](const Value& x) { return use.flag("layout") ? swapaxes(x, 0, 1) : x; };
   const Value x = at_least_f32(swapped(use.with_axes(0, 3, 3)));
@@ -126,14 +140,19 @@ Results run_layer(const Use& use, Step step, int state_count, std::vector<std::s
   for (int direction = 0; direction < directions; ++direction) {
     State state;
     for (int input = 5; input < 5 + state_count; ++input)
-      state.push_back(use.has(input) ? at_least_f32(select(swapped(use[input]), 0, direction)) : full({x.shape()[1], width}, 0, x.dtype()));
-    const Cell cell{use, direction, width, std::span(activations).subspan(direction * per_direction)};
-    const std::vector<Value> found = run_direction(cell, step, state, x, way == "reverse" || direction == 1);
-    for (std::size_t i = 0; i < found.size(); ++i) by_output[i].push_back(cast(found[i], use[0].dtype()));
+      state.push_back(use.has(input) ? at_least_f32(select(swapped(use[input]), 0, direction))
+                                     : full({x.shape()[1], width}, 0, x.dtype()));
+    const Cell cell{use, direction, width,
+                    std::span(activations).subspan(direction * per_direction)};
+    const std::vector<Value> found =
+        run_direction(cell, step, state, x, way == "reverse" || direction == 1);
+    for (std::size_t i = 0; i < found.size(); ++i)
+      by_output[i].push_back(cast(found[i], use[0].dtype()));
   }
   const Value y = stack(by_output.front(), 1);
   std::vector results{use.flag("layout") ? transpose(y, {2, 0, 1, 3}) : y};
-  for (const std::vector<Value>& last : std::span(by_output).subspan(1)) results.push_back(swapped(stack(last)));
+  for (const std::vector<Value>& last : std::span(by_output).subspan(1))
+    results.push_back(swapped(stack(last)));
   return results;
 }
 
@@ -143,8 +162,11 @@ Operators recurrent_operators() {
   constexpr std::string_view note = "Unrolled, and so compiled for each length";
   return {
       {"RNN", [](const Use& use) { return run_layer(use, rnn_step, 1, {"Tanh"}); }, note},
-      {"GRU", [](const Use& use) { return run_layer(use, gru_step, 1, {"Sigmoid", "Tanh"}); }, note},
-      {"LSTM", [](const Use& use) { return run_layer(use, lstm_step, 2, {"Sigmoid", "Tanh", "Tanh"}); }, note},
+      {"GRU", [](const Use& use) { return run_layer(use, gru_step, 1, {"Sigmoid", "Tanh"}); },
+       note},
+      {"LSTM",
+       [](const Use& use) { return run_layer(use, lstm_step, 2, {"Sigmoid", "Tanh", "Tanh"}); },
+       note},
   };
 }
 

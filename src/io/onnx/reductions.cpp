@@ -9,7 +9,8 @@ auto reduction(Reduce reduce) {
   return [=](const Use& use) {
     const std::vector<int> axes = use.axes(use[0].ndim(), 1).value_or(std::vector<int>());
     const bool takes_all = axes.empty() && !use.flag("noop_with_empty_axes");
-    return cast(reduce(use[0], takes_all ? Axes() : Axes(axes), use.flag("keepdims", true)), use[0].dtype());
+    return cast(reduce(use[0], takes_all ? Axes() : Axes(axes), use.flag("keepdims", true)),
+                use[0].dtype());
   };
 }
 
@@ -37,7 +38,8 @@ auto scan(decltype(cumsum)* operation, int identity) {
   return [=](const Use& use) {
     const int axis = resolved_axis(use.size(1), use[0].ndim());
     const bool reverse = use.flag("reverse");
-    const Value terms = use.flag("exclusive") ? shifted(use[0], axis, reverse ? -1 : 1, identity) : use[0];
+    const Value terms =
+        use.flag("exclusive") ? shifted(use[0], axis, reverse ? -1 : 1, identity) : use[0];
     return cast(operation(terms, axis, reverse), use[0].dtype());
   };
 }
@@ -52,7 +54,8 @@ Value log_cumsum_exp(const Use& use) {
 }
 
 Results top_k(const Use& use) {
-  const auto [values, indices] = topk(use[0], use.has(1) ? use.size(1) : use.integer("k"), use.axis(use[0].ndim(), -1), use.flag("largest", true));
+  const auto [values, indices] = topk(use[0], use.has(1) ? use.size(1) : use.integer("k"),
+                                      use.axis(use[0].ndim(), -1), use.flag("largest", true));
   return {values, indices};
 }
 
@@ -64,12 +67,24 @@ Operators reduction_operators() {
       {"ReduceProd", reduction(prod)},
       {"ReduceMax", reduction(max)},
       {"ReduceMin", reduction(min)},
-      {"ReduceMean", reduction([](const Value& x, const Axes& axes, bool keeps) { return mean(exactly(x), axes, keeps); })},
-      {"ReduceL1", reduction([](const Value& x, const Axes& axes, bool keeps) { return sum(abs(x), axes, keeps); })},
-      {"ReduceL2", reduction([](const Value& x, const Axes& axes, bool keeps) { return norm(exactly(x), axes, keeps); })},
-      {"ReduceSumSquare", reduction([](const Value& x, const Axes& axes, bool keeps) { return sum(square(exactly(x)), axes, keeps); })},
-      {"ReduceLogSum", reduction([](const Value& x, const Axes& axes, bool keeps) { return log(sum(exactly(x), axes, keeps)); })},
-      {"ReduceLogSumExp", reduction([](const Value& x, const Axes& axes, bool keeps) { return logsumexp(exactly(x), axes, keeps); })},
+      {"ReduceMean", reduction([](const Value& x, const Axes& axes, bool keeps) {
+         return mean(exactly(x), axes, keeps);
+       })},
+      {"ReduceL1", reduction([](const Value& x, const Axes& axes, bool keeps) {
+         return sum(abs(x), axes, keeps);
+       })},
+      {"ReduceL2", reduction([](const Value& x, const Axes& axes, bool keeps) {
+         return norm(exactly(x), axes, keeps);
+       })},
+      {"ReduceSumSquare", reduction([](const Value& x, const Axes& axes, bool keeps) {
+         return sum(square(exactly(x)), axes, keeps);
+       })},
+      {"ReduceLogSum", reduction([](const Value& x, const Axes& axes, bool keeps) {
+         return log(sum(exactly(x), axes, keeps));
+       })},
+      {"ReduceLogSumExp", reduction([](const Value& x, const Axes& axes, bool keeps) {
+         return logsumexp(exactly(x), axes, keeps);
+       })},
       {"ArgMax", position(argmax)},
       {"ArgMin", position(argmin)},
       {"CumSum", scan(cumsum, 0)},
