@@ -6,8 +6,11 @@
 
 namespace fusewright::detail {
 
+inline constexpr std::int64_t channel_block = 8;
+
 /// A product that oneDNN or cuBLAS computes. A convolution's image and result have their channels
-/// last.
+/// last, unless the result has one axis more than the weight. That holds a block of channels. The
+/// image then has such an axis too, or else has its channels second.
 struct LibraryCall {
   Op op = Op::matmul;
   DType dtype = f32;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "fuser/channel_blocks.h"
 #include "fuser/channels_last.h"
 #include "fuser/dataflow.h"
 #include "fuser/long_scans.h"
@@ -37,6 +38,23 @@ std::string kernel_name(const Graph& graph, const Kernel& kernel) {
     name += fmt::format("{}{}", i > 0 ? "_" : "", primitive(ops[i]).name);
   // One operation alone would be named as a C function or a keyword is.
   return ops.size() == 1 ? name + "_kernel" : name;
+}
+
+/// Simplified, with each product as the target computes it, and the layout that suits convolutions.
+Graph with_products_for(const Target& target, const Graph& graph) {
+  const auto convolves = [](const Graph& in) {
+    return std::ranges::any_of(sequence(in.size()), [&](int node) {
+      return in[node].op == Op::conv || in[node].op == Op::conv_input;
+    });
+  };
+  if (!target.is_gpu && target.has_library && target.vector_bits == 32 * channel_block &&
+      convolves(graph)) {
+    if (const std::optional<Graph> blocked = in_channel_blocks(simplify(graph)))
+      return simplify(expand_products(*blocked, target));
+  }
+  Graph expanded =
+      simplify(expand_products(target.is_gpu ? split_long_scans(graph) : graph, target));
+  return convolves(expanded) ? simplify(keep_channels_last(expanded)) : expanded;
 }
 
 /// Names kernels and buffers, and gives each buffer its place.
@@ -114,14 +132,7 @@ Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Tar
                bool fuse, const std::vector<Update>& updates) {
   Layouts by_node;
   for (int input = 0; input < graph.input_count(); ++input) by_node[input] = layouts[input];
-  const Graph expanded = expand_products(target.is_gpu ? split_long_scans(graph) : graph, target);
-  Graph simplest = simplify(expanded);
-  const auto convolves = [&](int node) {
-    return simplest[node].op == Op::conv || simplest[node].op == Op::conv_input;
-  };
-  if (std::ranges::any_of(sequence(simplest.size()), convolves))
-    simplest = simplify(keep_channels_last(simplest));
-  Plan plan{expose_stores(simplest, by_node)};
+  Plan plan{expose_stores(with_products_for(target, graph), by_node)};
   const Grouping grouping = group(plan.graph, fuse);
   plan.refusals = grouping.refusals;
   for (int i = graph.input_count(); i < std::ssize(layouts); ++i)

@@ -127,7 +127,9 @@ Graph expand_products(const Graph& graph, const Target& target) {
   return rebuilt(graph, [&](int /*number*/, Node node) {
     if (node.op == Op::matmul)
       return expander.multiply_matrices(node.operands[0], node.operands[1]);
-    const bool convolves = is_product(node.op);
+    const bool convolves =
+        is_product(node.op) &&
+        !(node.op == Op::conv && std::ssize(node.shape) > node.operands[1].ndim());
     const Value made = Node::make(std::move(node));
     return convolves ? expander.convolve_arrays(made) : made;
   });

@@ -242,7 +242,7 @@ Kernel schedule(Lowered lowered, const Target& target, int first_count) {
   };
   for (Nest& nest : lowered.nests) {
     if (!target.is_gpu) {
-      nest = unroll_short_loops(tidied(nest));
+      nest = unroll_short_loops(tidied(nest), target.is_gpu ? 0 : target.vector_bits / 32);
       add_phases(stage_reused_loads(nest, kernel.buffers));
     } else if (nest.stores.front().ordered != 0) {
       nest = with_owners(std::move(nest));

@@ -84,9 +84,20 @@ class Unroller {
   std::vector<std::vector<int>> copies_;
 };
 
+/// Whether the last loop is just one vector as it lies, with nothing that crosses its lanes.
+bool is_one_vector(const Nest& nest, int lanes) {
+  const int last = static_cast<int>(nest.loops.size()) - 1;
+  return nest.loops.back() == lanes &&
+         std::ranges::all_of(nest.instructions, [&](const Instruction& instruction) {
+           const Shape& strides = instruction.access.strides;
+           return (instruction.over & bit(last)) == 0 &&
+                  (strides.empty() || strides[last] == 0 || strides[last] == 1);
+         });
+}
+
 }  // namespace
 
-Nest unroll_short_loops(Nest nest) {
+Nest unroll_short_loops(Nest nest, int lanes) {
   if (std::ranges::any_of(nest.stores, [](const Store& store) { return store.index >= 0; }))
     return nest;
   for (std::int64_t copies = 1; nest.loops.size() > 1;) {
@@ -99,7 +110,8 @@ Nest unroll_short_loops(Nest nest) {
     copies *= count;
     const bool has_long_loop = std::ranges::any_of(
         nest.loops, [](const Dim& extent) { return magnitude(extent) >= least_rows; });
-    if (count < 2 || copies > max_copies || count * cost > max_unrolled_cost || !has_long_loop)
+    if (count < 2 || copies > max_copies || count * cost > max_unrolled_cost || !has_long_loop ||
+        is_one_vector(nest, lanes))
       break;
     nest = Unroller(nest, static_cast<int>(nest.loops.size()) - 1).run();
   }

@@ -213,6 +213,13 @@ class ConvolutionCall final : public LoadedKernel {
     using Tag = Memory::format_tag;
     const std::size_t rank = shape.size();
     const std::int64_t groups = call_.convolution.groups;
+    if (role != weight_role && call_.op == Op::conv &&
+        call_.arrays[2].shape.size() > call_.arrays[1].shape.size()) {
+      if (rank == 4) return {shape, Memory::data_type::f32, Tag::nchw};
+      return {{shape[0], shape[1] * channel_block, shape[2], shape[3]},
+              Memory::data_type::f32,
+              Tag::nChw8c};
+    }
     if (role != weight_role) {
       std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
       return {shape, Memory::data_type::f32, std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}[rank - 3]};

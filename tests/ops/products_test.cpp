@@ -128,5 +128,34 @@ TEST(ProductErrors, NameTheOperationAndTheShapes) {
   }
 }
 
+ON_ENGINES(ConvolutionChains, vector_widths());
+
+TEST_P(ConvolutionChains, AreRightInWhateverLayoutTheyKeep) {
+  for (const std::int64_t channels : {16, 5}) {
+    const auto net = [](Value x, Value first, Value second, Value bias) {
+      const Value a = max_pool2d(relu(conv2d(x, first, bias, 2, 1)), 3, 2, 1);
+      const Value b = conv2d(a, second, bias, 1, 1) * mean(a, {2, 3}, keepdims) + a;
+      const Value joined = concat({b, slice(a, 1, 1, 3)}, 1);
+      return std::vector{joined, conv2d(slice(b, 3, 1, {}), second), softmax(b, 1), sum(b, {2, 3})};
+    };
+    const auto with_gradients = [&](Value x, Value first, Value second, Value bias) {
+      return gradients(square(net(x, first, second, bias)[1]), {x, first, second, bias});
+    };
+    const Tensor x = random_tensor({2, 3, 17, 20});
+    const Tensor first = random_tensor({channels, 3, 3, 3}, f32, -0.3, 0.3);
+    const Tensor second = random_tensor({channels, channels, 3, 3}, f32, -0.1, 0.1);
+    const Tensor bias = random_tensor({channels});
+    const auto check = [&](const auto& f) {
+      const std::vector<Tensor> actual = jit(f)(x, first, second, bias);
+      const std::vector<Tensor> expected =
+          fusewright::jit(f, {.reference = true})(x, first, second, bias);
+      for (std::size_t i = 0; i < actual.size(); ++i)
+        EXPECT_THAT(actual[i], is_near(expected[i], 1e-4, 1e-3)) << i;
+    };
+    check(net);
+    check(with_gradients);
+  }
+}
+
 }  // namespace
 }  // namespace fusewright::tests

@@ -3,6 +3,7 @@
 The quick test takes a seeded sample, and FUSEWRIGHT_TEST_SEED chooses another. `-m long` runs all.
 """
 
+import copy
 import os
 import random
 import re
@@ -136,6 +137,20 @@ def test_a_seeded_sample():
             outcomes[check(op, chooser.choice(samples), dynamic=chooser.randrange(5) == 0)] += 1
     assert outcomes["lowered"] > count / 3
     assert outcomes["untraceable"] < count / 20
+
+
+@pytest.mark.parametrize(
+    "name", "narrow permute select slice view expand unfold squeeze split t".split()
+)
+def test_a_view_between_two_computations(name):
+    """Alone, a view makes no kernel."""
+    op = copy.copy(next(op for op in OPERATORS if op.full_name == name))
+    view = op.get_op()
+    op.op = lambda x, *args, **kwargs: pytree.tree_map(torch.sin, view(x.cos(), *args, **kwargs))
+    samples = samples_of(op, torch.float32)
+    assert "lowered" in [
+        check(op, sample) for sample in random.Random(0).sample(samples, min(5, len(samples)))
+    ]
 
 
 @pytest.mark.long
