@@ -19,7 +19,7 @@ PAUSE_SECONDS = 0.15
 FIRST_RESULT = """
 import fusewright as fw, numpy, sys, time
 def peak():
-    return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) / 1024
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 before, start = peak(), time.perf_counter()
 model = fw.load(sys.argv[1])
 model.run([numpy.ones((8, 128), numpy.int64)] * 3)

@@ -86,8 +86,12 @@ Program with_every_gradient(Program program, const Flags& flags, const JitOption
     if (is_floating(spec.dtype)) add_output("grad_" + floating.emplace_back(spec.name));
   }
   const nn::Parameters parameters = program.parameters();
+  Members weights = program.state();
+  std::erase_if(weights,
+                [](const Member& member) { return member.kind != Member::Kind::parameter; });
   for (std::size_t i = 0; i < parameters.size(); ++i)
-    add_output(fmt::format("grad_parameter{}", i));
+    add_output(flags.graph.ends_with(".onnx") ? "grad_" + weights[i].name
+                                              : fmt::format("grad_parameter{}", i));
   inputs.push_back({"", first.dtype, first.shape});
   // A model's own names need not be identifiers.
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].name = fmt::format("in{}", i);

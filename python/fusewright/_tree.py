@@ -84,7 +84,8 @@ def _build(arrangement: Arrangement, leaves: Iterator[Any]) -> Any:
     items = [_build(child, leaves) for child in children]
     if issubclass(kind, dict):
         by_key = dict(zip(_in_order(keys), items, strict=True))
-        return kind((key, by_key[key]) for key in keys)
+        ordered = {key: by_key[key] for key in keys}
+        return OrderedDict(ordered) if kind is OrderedDict else ordered
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 

@@ -91,6 +91,10 @@ std::size_t differentiable_position(const ProgramData& program, const std::strin
   });
   const bool is_state = state != program.state.end() &&
                         std::ranges::count(graph.inputs, name, &TensorSpec::name) == 0;
+  if (!is_state && !program.state.empty() &&
+      std::ranges::count(graph.inputs, name, &TensorSpec::name) == 0)
+    fail("there is no input or weight '{}'; the inputs are {}, and the first of {} weights is '{}'",
+         name, names_of(graph.inputs), program.state.size(), program.state.front().keys.front());
   const std::size_t position = is_state ? graph.inputs.size() + (state - program.state.begin())
                                         : position_of(graph.inputs, name);
   const Value& input = graph.recording.trace.inputs[position];

@@ -35,7 +35,7 @@ Halves split(const Graph& graph, const std::vector<bool>& is_weight) {
     const bool has_named_size = node.op == Op::size || !element_count(node.shape).is_constant() ||
                                 (node.op == Op::slice && !node.stride().start.is_constant()) ||
                                 (node.op == Op::wrap_index && !node.bound().size.is_constant());
-    if (has_named_size || node.op == Op::broadcast ||
+    if (has_named_size ||
         (bytes && example_bytes(node) > std::max(small, 2 * *bytes) && node.op != Op::constant))
       bytes.reset();
   }

@@ -117,8 +117,13 @@ def test_external_data(tmp_path):
 
 
 def test_check_lists_all_that_is_unsupported(tmp_path):
-    body = "a = NonZero(x) b = Cast<to = 13>(a) c = my.Thing(b, u) y = Det(c)"
-    model = model_of(f"(float[3] x, uint16[1] u) => (float[3] y) {{ {body} }}")
+    body = "a = NonZero(x) b = Cast<to = 13>(a) c = my.Thing(b, u) d = Det(c)"
+    body += " y = Dropout(d, p, on)"
+    model = model_of(
+        f"(float[3] x, uint16[1] u) => (float[3] y) {{ {body} }}",
+        p=np.array(0.5),
+        on=np.array(True),
+    )
     for position, node in enumerate(model.graph.node):
         node.name = f"node{position}"
     result = command("check", saved(model, tmp_path), "--json")
@@ -129,6 +134,7 @@ def test_check_lists_all_that_is_unsupported(tmp_path):
         "Cast 'node1': the dtype uint64 is not supported",
         "my.Thing 'node2': the operator is not supported",
         "Det 'node3': the operator is not supported",
+        "Dropout 'node4': training mode is not supported",
     ]
 
 
@@ -255,9 +261,22 @@ def test_meanings_that_the_node_tests_leave_out(opset, body, weights):
     assert_matches_onnx_runtime(model, [random(2, 3, 5, 6)])
 
 
+@pytest.mark.parametrize("dtype", [fw.bf16, fw.f16])
+def test_half_precision_leaves_sizes_exact_and_constants_finite(dtype):
+    body = """s = Shape(x) f = Cast<to = 1>(s) g = Mul(f, k) t = Cast<to = 7>(g)
+              a = Resize(x, "", "", t) b = Resize(a, "", k) y = Mul(b, lowest)"""
+    constants = {"k": np.float32([2, 0.7]), "lowest": np.array(np.finfo("f").min)}
+    model = model_of(f"(float[H, 100] x) => (float[?, ?] y) {{ {body} }}", **constants)
+    program = fw.parse_onnx(model.SerializeToString()).to(dtype)
+    (y,) = program.run([fw.Tensor(np.zeros((2049, 100))).to(dtype)])
+    assert (y.shape, y.dtype) == ((8196, 49), dtype)
+    assert not np.any(y.tolist())
+
+
 def test_an_lstm_with_lengths():
     body = 'y, h, c = LSTM<direction = "bidirectional", hidden_size = 2, clip = 1.5>(x, w, r, b, n)'
-    header = "(float[T, 3, 4] x, int32[3] n) => (float[T, 2, 3, 2] y, float[2, 3, 2] h, float[2, 3, 2] c)"
+    header = "(float[T, 3, 4] x, int32[3] n) => "
+    header += "(float[T, 2, 3, 2] y, float[2, 3, 2] h, float[2, 3, 2] c)"
     model = model_of(
         f"{header} {{ {body} }}", w=random(2, 8, 4), r=random(2, 8, 2), b=random(2, 16)
     )

@@ -24,7 +24,7 @@ KNOWN_FAILURES = {
     r"logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
         "the expansion takes the log of 1 + x, which rounds to 1, and the test expects x"
     ),
-    r"attention_4d_causal_fp16_expanded": "two of 192 f16 results are two units off in the last place",
+    r"attention_4d_causal_fp16_expanded": "two of 192 f16 results are off by two last places",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "the test counts what ceil_mode adds as padding, and PyTorch and ONNX Runtime do not"
     ),

@@ -4,7 +4,6 @@ import enum
 import operator
 from typing import Any
 
-
 import torch
 from torch import fx
 from torch._ops import OpOverload
@@ -91,7 +90,7 @@ class Survey:
         return node
 
     def is_constant(self, node: fx.Node, device: torch.device) -> bool:
-        """Whether it is fused and reads no tensor, so that a region on `device` can make its own."""
+        """Whether it is fused and reads no tensor, so that a region there can make its own."""
         lowering = find_lowering(node.target) if self.roles[node] is Role.FUSED else None
         if lowering is None or lowering.is_random:
             return False

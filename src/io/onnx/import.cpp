@@ -39,6 +39,24 @@ bool holds_tensor(const ModelNode& node) {
   return node.type == "Constant" || node.type == "ConstantOfShape";
 }
 
+/// Whether the file holds a tensor of this name that is one number other than zero.
+bool is_switched_on(const Model& model, const std::string& name) {
+  Tensor tensor;
+  for (const auto& [key, initialiser] : model.initialisers) {
+    if (key == name) tensor = initialiser;
+  }
+  for (const ModelNode& node : model.nodes) {
+    if (node.type == "Constant" && node.outputs == std::vector{name}) tensor = tensor_in(node);
+  }
+  return tensor.defined() && tensor.size() == 1 && tensor.item<bool>();
+}
+
+/// Whether an input says how an operator works, and is not what it works on.
+bool is_setting(const ModelNode& node, std::size_t input) {
+  return (input > 0 && (node.type == "Resize" || node.type == "Upsample")) ||
+         (input == 1 && node.type == "OneHot");
+}
+
 void refuse_the_unsupported(const Model& model) {
   std::vector<std::string> problems = model.problems;
   for (const ModelNode& node : model.nodes) {
@@ -54,6 +72,10 @@ void refuse_the_unsupported(const Model& model) {
         problems.push_back(
             fmt::format("{}: the dtype {} is not supported", node.label, dtype_name(*code)));
     }
+    if (node.type == "Dropout" && node.inputs.size() == 3 &&
+        is_switched_on(model, node.inputs[2]) &&
+        (node.inputs[1].empty() || is_switched_on(model, node.inputs[1])))
+      problems.push_back(node.label + ": training mode is not supported");
     if (holds_tensor(node) && !node.settings.contains("value") && !tensor_in(node).defined())
       problems.push_back(node.label + ": sparse and string values are not supported");
   }
@@ -69,10 +91,10 @@ void refuse_the_unsupported(const Model& model) {
 std::set<std::string> untrained_names(const Model& model) {
   std::set<std::string> names;
   for (const ModelNode& node : model.nodes) {
-    std::size_t first = node.inputs.size();
-    if (node.type == "BatchNormalization") first = std::min<std::size_t>(first, 3);
-    if (node.type == "Resize" || node.type == "Upsample") first = std::min<std::size_t>(first, 1);
-    names.insert(node.inputs.begin() + first, node.inputs.end());
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (is_setting(node, i) || (node.type == "BatchNormalization" && i >= 3))
+        names.insert(node.inputs[i]);
+    }
   }
   return names;
 }
@@ -83,16 +105,13 @@ bool is_uniform(const Tensor& tensor) {
   return tensor.size() == 0 || std::memcmp(bytes, bytes + width, tensor.nbytes() - width) == 0;
 }
 
-Value spelt_out(const Tensor& tensor, const Retyping& retype) {
+Value spelt_out(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   const auto element = [&](std::int64_t position, const Shape& shape) {
-    if (position >= tensor.size()) return full(shape, 0, retype(dtype));
+    if (position >= tensor.size()) return full(shape, 0, dtype);
     const Scalar number =
         load_scalar(static_cast<const char*>(tensor.data()) + position * size_of(dtype), dtype);
-    return full(
-        shape,
-        is_floating(dtype) ? Value(retype.within_range(number.real(), dtype)) : Value(number.bits),
-        retype(dtype));
+    return full(shape, is_floating(dtype) ? Value(number.real()) : Value(number.bits), dtype);
   };
   const Shape shape(tensor.shape().begin(), tensor.shape().end());
   if (is_uniform(tensor)) return element(0, shape);
@@ -101,6 +120,12 @@ Value spelt_out(const Tensor& tensor, const Retyping& retype) {
   for (std::int64_t position = 0; position < tensor.size(); ++position)
     elements.push_back(element(position, {1}));
   return reshape(concat(elements), shape);
+}
+
+Value converted(const Value& x, const Retyping& retype) {
+  if (retype(x.dtype()) == x.dtype()) return x;
+  const double largest = retype.within_range(std::numeric_limits<double>::max(), x.dtype());
+  return cast(where(isinf(x), x, clip(x, -largest, largest)), retype(x.dtype()));
 }
 
 class Importer {
@@ -122,6 +147,10 @@ class Importer {
         fail("{}: {}: its value is not a tensor", model_.source, node.label);
       add_constant(node.inputs.back(), tensor_in(node), false);
       node.settings.clear();
+    }
+    for (const auto& [name, tensor] : literals_) exact_.insert(name);
+    for (const ModelNode& node : model_.nodes) {
+      if (is_exact(node)) exact_.insert(node.outputs.begin(), node.outputs.end());
     }
   }
 
@@ -148,15 +177,18 @@ class Importer {
         fail("a size or an axis depends on an argument of the enclosing function");
       return sources.at(&Node::of(input))();
     };
-    Context context{model_.opset, Folder(contents_of), retype};
-    const auto value_of = [&](const std::string& name) {
+    Context context{model_.opset, Folder(contents_of), {}};
+    const auto value_of = [&](const std::string& name, bool is_data) {
       Value& value = values[name];
-      return value.defined() || name.empty() ? value
-                                             : value = spelt_out(literals_.at(name), retype);
+      if (!value.defined() && !name.empty()) value = spelt_out(literals_.at(name));
+      return is_data && value.defined() && exact_.contains(name) ? converted(value, retype) : value;
     };
     for (const ModelNode& node : model_.nodes) {
+      const bool keeps_dtypes = is_exact(node);
+      context.retype = keeps_dtypes ? Retyping() : retype;
       std::vector<Value> operands(node.inputs.size());
-      std::ranges::transform(node.inputs, operands.begin(), value_of);
+      for (std::size_t i = 0; i < operands.size(); ++i)
+        operands[i] = value_of(node.inputs[i], !keeps_dtypes && !is_setting(node, i));
       const std::vector<Value> results = translate(node, std::move(operands), context);
       for (std::size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
@@ -166,11 +198,18 @@ class Importer {
     }
     std::vector<Value> outputs;
     outputs.reserve(model_.outputs.size());
-    for (const TensorSpec& output : model_.outputs) outputs.push_back(value_of(output.name));
+    for (const TensorSpec& output : model_.outputs) outputs.push_back(value_of(output.name, true));
     return outputs;
   }
 
  private:
+  bool is_exact(const ModelNode& node) const {
+    return node.type == "Shape" || node.type == "Size" ||
+           std::ranges::all_of(node.inputs, [&](const std::string& name) {
+             return name.empty() || exact_.contains(name);
+           });
+  }
+
   void add_constant(const std::string& name, const Tensor& tensor, bool is_trained) {
     names_.reserve(name);
     if (is_trained && tensor.size() > 0) {
@@ -199,6 +238,9 @@ class Importer {
   UniqueNames names_;
   Members state_;
   std::unordered_map<std::string, Tensor> literals_;
+  /// What comes of literals and shapes alone. It may decide sizes, so `to(dtype)` converts it only
+  /// where it meets data.
+  std::set<std::string> exact_;
 };
 
 }  // namespace

@@ -101,6 +101,14 @@ Value sliced(const Use& use) {
   return x;
 }
 
+Value joined(const Use& use) {
+  // PyTorch lets an empty vector stand beside arrays of any rank, and exports it so.
+  std::vector<Value> pieces = use.all();
+  std::erase_if(pieces,
+                [](const Value& x) { return x.ndim() == 1 && is_number(x.shape().front(), 0); });
+  return pieces.empty() ? use[0] : concat(pieces, use.axis(pieces.front().ndim(), 1));
+}
+
 Results parts_of(const Use& use) {
   const int axis = use.axis(use[0].ndim(), 0);
   const Dim& size = use[0].shape()[axis];
@@ -263,7 +271,7 @@ Operators layout_operators() {
        [](const Use& use) {
          return transpose(use[0], axes_or_default(use.axes(use[0].ndim(), -1, "perm")));
        }},
-      {"Concat", [](const Use& use) { return concat(use.all(), use.axis(use[0].ndim(), 1)); }},
+      {"Concat", joined},
       {"Split", parts_of},
       {"Slice", sliced},
       {"Expand", expanded},
