@@ -150,7 +150,7 @@ DType TypedGraph::precision() const {
 
 Program ProgramData::make(Recording recording, std::vector<StateDeclaration> state,
                           const JitOptions& options, std::shared_ptr<DType> precision,
-                          std::shared_ptr<const Origin> origin) {
+                          const std::shared_ptr<const Origin>& origin) {
   const std::shared_ptr<ProgramData> data(
       new ProgramData{with_expected_shapes(TypedGraph::of(std::move(recording)), origin.get()),
                       std::move(state), options, origin});

@@ -47,7 +47,7 @@ struct ProgramData {
 
   static Program make(Recording recording, std::vector<StateDeclaration> state,
                       const JitOptions& options = {}, std::shared_ptr<DType> precision = nullptr,
-                      std::shared_ptr<const Origin> origin = nullptr);
+                      const std::shared_ptr<const Origin>& origin = nullptr);
   static const ProgramData& of(const Program& program) { return *program.data_; }
 
   /// For the dtypes that the state has now.

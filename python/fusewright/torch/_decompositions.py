@@ -23,7 +23,7 @@ _ADDED = """
 # Their pieces would be slower than PyTorch's kernels, or would fall back themselves.
 _KEPT_WHOLE = """
     _chunk_cat _euclidean_dist _trilinear affine_grid_generator col2im im2col isin max_unpool2d
-    max_unpool3d multilabel_margin_loss_forward mvlgamma resize_as special_log_ndtr unfold_backward
+    max_unpool3d multilabel_margin_loss_forward mvlgamma resize_as  special_log_ndtr
 """
 
 

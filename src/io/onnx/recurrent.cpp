@@ -130,6 +130,7 @@ Results run_layer(const Use& use, Step step, int state_count, std::vector<std::s
   if (defaults.empty()) fail("the list of activations is empty");
   ActivationReader reader(use);
   std::vector<Activation> activations;
+  activations.reserve(per_direction * directions);
   for (std::size_t i = 0; i < per_direction * directions; ++i)
     activations.push_back(reader.read(defaults[i % defaults.size()]));
 

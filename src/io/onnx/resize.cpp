@@ -90,7 +90,7 @@ class Resizer {
 
   /// Where each element of the result lies among those of the source.
   Value sources(const Stretch& stretch, double length, std::int64_t count) const {
-    const Value at = iota({count}, 0, f64);
+    Value at = iota({count}, 0, f64);
     const double exact_count = stretch.size ? static_cast<double>(count) : stretch.scale * length;
     const Value fraction = count == 1 ? at + 0.5 : at / (count - 1);
     if (mapping_ == "asymmetric") return at / stretch.scale;

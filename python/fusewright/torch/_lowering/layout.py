@@ -6,6 +6,7 @@ from typing import Any
 from torch import fx
 
 from fusewright import ops
+from fusewright._autodiff import vjp
 from fusewright._dim import Dim
 from fusewright._indexing import select
 from fusewright._value import Operand, Value
@@ -88,6 +89,12 @@ def _unfold(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
     axis = resolved(dim, x)
     order = [*range(axis + 1), *range(axis + 2, x.ndim + 1), axis + 1]
     return ops.transpose(ops.sliding_windows(x, axis, size, step), order)
+
+
+@lowers("unfold_backward")
+def _unfold_backward(call: Call, cotangent: Value, shape: Any, *windows: int) -> Any:
+    x = ops.full(call.shape, 0, call.dtype)
+    return vjp(lambda y: _unfold(call, y, *windows), x)[1](cotangent)[0]
 
 
 @lowers("cat")
