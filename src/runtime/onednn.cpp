@@ -174,8 +174,9 @@ class ConvolutionCall final : public LoadedKernel {
       Memory& memory = arguments[argument_for(role)] = plain[role] =
           Memory(array.plain, engine(), static_cast<float*>(buffers[array.buffer]) + array.offset);
       if (!array.reorder) continue;
-      if (role == weight_role && found_ == result_role &&
-          (weights = packed(launch.weights, plain[role], array.wanted, array.reorder, stream))) {
+      if (role == weight_role && found_ == result_role)
+        weights = packed(launch.weights, plain[role], array.wanted, array.reorder, stream);
+      if (role == weight_role && weights) {
         memory = Memory(array.wanted, engine(), weights->memory.data());
         continue;
       }

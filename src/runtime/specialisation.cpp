@@ -67,7 +67,8 @@ const Binder& Specialisation::compiled(const std::vector<Update>& overwrites) co
   const bool stops = stops_at_nan();
   Inspection inspected = inspection();
   inspected.overwrites = overwrites;
-  if (!is_interpreted() && !stops && (known = load_with_prelude(inspected))) return known;
+  if (!is_interpreted() && !stops) known = load_with_prelude(inspected);
+  if (known) return known;
   Binder binder = is_interpreted()
                       ? make_interpreter(recording_.trace)
                       : load_plan(inspected.plan(backend_of(device_).target(options_), !stops),
