@@ -21,7 +21,7 @@ class Static(NamedTuple):
 
 
 class Branch(NamedTuple):
-    kind: type
+    kind: Any
     keys: tuple[Hashable, ...]
     children: tuple["Arrangement", ...]
 
@@ -82,7 +82,7 @@ def _build(arrangement: Arrangement, leaves: Iterator[Any]) -> Any:
         return arrangement.value
     kind, keys, children = arrangement
     items = [_build(child, leaves) for child in children]
-    if issubclass(kind, dict):
+    if kind in (dict, OrderedDict):
         by_key = dict(zip(_in_order(keys), items, strict=True))
         ordered = {key: by_key[key] for key in keys}
         return OrderedDict(ordered) if kind is OrderedDict else ordered
