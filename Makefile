@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 FUSEWRIGHT = build/bin/fusewright
 PYTHON = PYTHONPATH=build/python build/venv/bin/python -B
 
-.PHONY: build build-all demo test test-long bench lint format install clean
+.PHONY: build build-all demo test test-long bench bench-peers lint format install clean
 .NOTPARALLEL:
 
 build:
@@ -34,11 +34,16 @@ bench: build-all
 	build/bin/fusewright_bench --benchmark_counters_tabular=true --device=$(DEVICE)
 ifeq ($(DEVICE),cpu)
 	@scripts/setup.sh pytorch
+	build/bin/fusewright_calls
 	$(PYTHON) bench/call_overhead.py
 	$(PYTHON) bench/models.py build/bin/fusewright_models
 	@scripts/setup.sh models
 	$(PYTHON) bench/onnx_models.py
 endif
+
+bench-peers: build-all
+	@scripts/setup.sh pytorch peers
+	PYTHONPATH=build/python:bench build/venv/bin/python -B -m peers --device=$(DEVICE) $(PEERS_FLAGS)
 
 lint: build-all
 	@scripts/setup.sh lint pytorch

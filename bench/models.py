@@ -6,11 +6,14 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from typing import Any
+
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+MODELS = ("lenet", "transformer")
 WARM_UP_ROUNDS = 5
 ROUNDS = 15
 STEPS = 10
@@ -45,22 +48,40 @@ def lenet() -> nn.Module:
     )
 
 
-def training_step(net: nn.Module, loss: nn.Module, x: Tensor, target: Tensor) -> Callable[[], None]:
-    adam = torch.optim.Adam(net.parameters(), fused=True)
+class WithLoss(nn.Module):
+    def __init__(self, net: nn.Module, loss: nn.Module) -> None:
+        super().__init__()
+        self.net, self.loss = net, loss
+
+    def forward(self, x: Tensor, target: Tensor) -> Any:
+        return self.loss(self.net(x), target)
+
+
+def model_and_batch(name: str) -> tuple[nn.Module, Tensor, Tensor]:
+    if name == "lenet":
+        images, labels = torch.randn(64, 1, 28, 28), torch.arange(64) % 10
+        return WithLoss(lenet(), nn.CrossEntropyLoss()), images, labels
+    tokens, targets = torch.randn(2, 16, 128, 128)
+    return WithLoss(TransformerBlock(), nn.MSELoss()), tokens, targets
+
+
+def training_step(model: nn.Module, x: Tensor, target: Tensor) -> Callable[[], None]:
+    adam = torch.optim.Adam(model.parameters(), fused=True)
 
     def step() -> None:
         adam.zero_grad()
-        loss(net(x), target).backward()
+        model(x, target).backward()
         adam.step()
 
     return step
 
 
 def keep_freed_memory() -> None:
-    """Otherwise PyTorch would be timed on page faults."""
-    trim_threshold, mmap_threshold = -1, -3
-    ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-    ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+    """Otherwise the peers would be timed on page faults. With one arena and no `mmap`, that also
+    holds for blocks above 32 MiB, the highest `MALLOC_MMAP_THRESHOLD_`."""
+    trim_threshold, most_mappings, most_arenas = -1, -4, -8
+    for setting, value in {trim_threshold: -1, most_mappings: 0, most_arenas: 1}.items():
+        ctypes.CDLL(None).mallopt(setting, value)
 
 
 def time_pytorch(step: Callable[[], None]) -> float:
@@ -85,12 +106,7 @@ def main() -> None:
     parser.add_argument("program", help="the built fusewright_models")
     program = parser.parse_args().program
     keep_freed_memory()
-    images, labels = torch.randn(64, 1, 28, 28), torch.arange(64) % 10
-    tokens, targets = torch.randn(2, 16, 128, 128)
-    steps = {
-        "lenet": training_step(lenet(), nn.CrossEntropyLoss(), images, labels),
-        "transformer": training_step(TransformerBlock(), nn.MSELoss(), tokens, targets),
-    }
+    steps = {name: training_step(*model_and_batch(name)) for name in MODELS}
     threads = torch.get_num_threads()
     command = ["env", f"FUSEWRIGHT_NUM_THREADS={threads}", program]
     print(f"PyTorch {torch.__version__}, {threads} threads")

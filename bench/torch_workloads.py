@@ -1,4 +1,4 @@
-"""The workloads of the graph files in this folder, as a PyTorch user would write them."""
+"""The workloads of the graph files in this folder and ten others, as PyTorch users write them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,6 +65,47 @@ def adam(p: Tensor, g: Tensor, m: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Te
     return p - 0.001 / (1 - 0.9**10) * m / ((v / (1 - 0.999**10)).sqrt() + 1e-8), m, v
 
 
+def mish(x: Tensor) -> Tensor:
+    return functional.mish(x)
+
+
+def scaled_elu(x: Tensor, scale: Tensor) -> Tensor:
+    return functional.elu(x * scale)
+
+
+def logistic_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, targets)
+
+
+def distillation(student: Tensor, teacher: Tensor) -> Tensor:
+    log_p, log_q = (teacher / 2).log_softmax(-1), (student / 2).log_softmax(-1)
+    return (log_p.exp() * (log_p - log_q)).sum(-1)
+
+
+def distances(a: Tensor, b: Tensor) -> Tensor:
+    return (a[:, None] - b).square().sum(-1).sqrt()
+
+
+def cosine_similarity(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(-1) * torch.rsqrt((a * a).sum(-1) * (b * b).sum(-1))
+
+
+def column_scores(x: Tensor) -> Tensor:
+    return (x - x.mean(0)) / (x.var(0, correction=0) + 1e-5).sqrt()
+
+
+def column_range(x: Tensor) -> Tensor:
+    return (x - x.amin(0)) / (x.amax(0) - x.amin(0))
+
+
+def softmax_of_ten(x: Tensor) -> Tensor:
+    return x.softmax(-1)
+
+
+def transposed_gate(x: Tensor, gate: Tensor) -> Tensor:
+    return x * gate.T.tanh()
+
+
 @dataclass(frozen=True)
 class Workload:
     function: Callable[..., Any]
@@ -75,14 +116,25 @@ class Workload:
     def name(self) -> str:
         return self.function.__name__
 
-    def run(self, function: Callable[..., Any], inputs: list[Tensor]) -> list[Tensor]:
-        """Runs this function, or a compiled one. As in the graph file, the cotangents follow the
-        arguments, and the gradients follow the results."""
-        count = self.function.__code__.co_argcount
+    @property
+    def argument_count(self) -> int:
+        return self.function.__code__.co_argcount
+
+    def bind(
+        self, function: Callable[..., Any], inputs: list[Tensor]
+    ) -> Callable[[], list[Tensor]]:
+        """A call of this function, or of a compiled one. As in the graph file, the cotangents
+        follow the arguments, and the gradients follow the results."""
         wanted = [x.detach().requires_grad_() for x in inputs[: self.differentiated]]
-        results = function(*wanted, *inputs[self.differentiated : count])
-        outputs = list(results) if isinstance(results, tuple) else [results]
-        return [*outputs, *(torch.autograd.grad(outputs, wanted, inputs[count:]) if wanted else [])]
+        arguments = wanted + inputs[self.differentiated : self.argument_count]
+        cotangents = inputs[self.argument_count :]
+
+        def call() -> list[Tensor]:
+            results = function(*arguments)
+            outputs = list(results) if isinstance(results, tuple) else [results]
+            return [*outputs, *(torch.autograd.grad(outputs, wanted, cotangents) if wanted else [])]
+
+        return call
 
 
 WORKLOADS = [
@@ -98,4 +150,17 @@ WORKLOADS = [
     Workload(rope, 1),
     Workload(box_iou, 0),
     Workload(adam, 0),
+]
+
+OTHERS = [
+    Workload(mish, 1),
+    Workload(scaled_elu, 2),
+    Workload(logistic_loss, 1),
+    Workload(distillation, 1),
+    Workload(distances, 2),
+    Workload(cosine_similarity, 2),
+    Workload(column_scores, 1),
+    Workload(column_range, 0),
+    Workload(softmax_of_ten, 1),
+    Workload(transposed_gate, 2),
 ]

@@ -6,11 +6,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <fstream>
 #include <random>
 #include <regex>
 #include <set>
+
+#include "threaded_copy.h"
 
 namespace fw = fusewright;
 
@@ -89,13 +90,7 @@ class CopyFloor {
 
   void run() const {
     if (device != fw::Device::cpu()) return target_.copy_from(source_);
-    const auto* from = source_.data<std::uint8_t>();
-    auto* to = target_.mutable_data<std::uint8_t>();
-#pragma omp parallel for num_threads(threads_)
-    for (int thread = 0; thread < threads_; ++thread) {
-      const std::int64_t begin = source_.size() * thread / threads_;
-      std::memcpy(to + begin, from + begin, source_.size() * (thread + 1) / threads_ - begin);
-    }
+    threaded_copy(target_.mutable_data<std::uint8_t>(), source_.data<std::uint8_t>(), source_.size(), threads_);
   }
 
  private:

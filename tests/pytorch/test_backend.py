@@ -58,10 +58,10 @@ def test_a_workload_compiles_with_no_fallback(workload):
         fw.i64: lambda shape: torch.randint(1000, shape),
     }
     inputs = [draw[spec.dtype](spec.shape) for spec in program.inputs]
-    exact = workload.run(
+    exact = workload.bind(
         workload.function, [x.double() if x.is_floating_point() else x for x in inputs]
-    )
-    actual = workload.run(compiled(workload.function, fullgraph=True), inputs)
+    )()
+    actual = workload.bind(compiled(workload.function, fullgraph=True), inputs)()
     for ours in (actual, map(torch.from_dlpack, program.run(inputs))):
         for got, wanted in zip(ours, exact, strict=True):
             assert (got - wanted).norm() <= 1e-4 * wanted.norm() + 1e-30

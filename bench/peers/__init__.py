@@ -1,0 +1,1 @@
+"""Times fusewright beside PyTorch eager, Inductor and XLA, in one process."""

@@ -1,0 +1,90 @@
+"""Each way to run an expression, forward and backward, as a call with no arguments."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import fusewright as fw
+import torch
+from torch import Tensor
+from torch_workloads import Workload
+
+from peers import with_fusewright
+
+Call = Callable[[], Sequence[Any]]
+
+JIT, BACKEND = "fusewright.jit", "our backend"
+EAGER, INDUCTOR, XLA, FLOOR = "eager", "Inductor", "XLA", "copy floor"
+
+
+def _with_gradients(
+    workload: Workload, function: Callable[..., Any], vjp: Callable[..., Any]
+) -> Callable[..., Any]:
+    """One function for forward and backward, from a `vjp` like JAX's."""
+    count, wanted = workload.argument_count, workload.differentiated
+
+    def both(*inputs: Any) -> tuple[Any, ...]:
+        def forward(*first: Any) -> tuple[Any, ...]:
+            results = function(*first, *inputs[wanted:count])
+            return results if isinstance(results, tuple) else (results,)
+
+        if not wanted:
+            return forward()
+        results, backward = vjp(forward, *inputs[:wanted])
+        return (*results, *backward(inputs[count:]))
+
+    return both
+
+
+def through_jit(workload: Workload, inputs: list[Tensor]) -> Call:
+    both = _with_gradients(workload, getattr(with_fusewright, workload.name), fw.vjp)
+    return functools.partial(fw.jit(both), *map(fw.Tensor, inputs))
+
+
+def through_xla(workload: Workload, inputs: list[Tensor]) -> Call:
+    import jax
+
+    from peers import with_jax
+
+    both = jax.jit(_with_gradients(workload, getattr(with_jax, workload.name), jax.vjp))
+    device = jax.devices(inputs[0].device.type)[0]
+    arrays = jax.block_until_ready([jax.device_put(x.cpu().numpy(), device) for x in inputs])
+
+    def call() -> Any:
+        results = both(*arrays)
+        results[-1].block_until_ready()
+        return results
+
+    return call
+
+
+def has_xla(device: str) -> bool:
+    """On a GPU, that takes JAX's CUDA plugin."""
+    try:
+        import jax
+
+        # A hand-over to another thread would only add to a call that is waited for.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        return bool(jax.devices(device))
+    except (ImportError, RuntimeError):
+        return False
+
+
+def through_pytorch(workload: Workload, inputs: list[Tensor], backend: str | None = None) -> Call:
+    function = workload.function
+    if backend:
+        function = torch.compile(function, backend=backend, fullgraph=True, dynamic=False)
+    return workload.bind(function, inputs)
+
+
+def copy_floor(tensors: list[Tensor], library: Path) -> Call:
+    """Reads and writes as many bytes in all as these have."""
+    half = sum(x.nbytes for x in tensors) // 2
+    source, target = torch.ones(2, half, dtype=torch.uint8, device=tensors[0].device)
+    if source.is_cuda:
+        return lambda: [target.copy_(source)]
+    copy = ctypes.CDLL(str(library)).threaded_copy
+    copy.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int]
+    return lambda: [copy(target.data_ptr(), source.data_ptr(), half, torch.get_num_threads())]

@@ -1,0 +1,64 @@
+"""Turns times into Markdown tables and a chart."""
+
+import statistics
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from peers.engines import BACKEND, EAGER, FLOOR, INDUCTOR, JIT, XLA
+from peers.measure import Times
+
+Rows = Mapping[str, Times]
+
+
+def _fastest(times: Times, *engines: str) -> float:
+    return min(times[engine] for engine in engines if engine in times)
+
+
+# Each is shown if the times have the engines that it names.
+_RATIOS: list[tuple[str, set[str], Callable[[Times], float]]] = [
+    ("Fastest peer over jit", {JIT, EAGER}, lambda t: _fastest(t, EAGER, INDUCTOR, XLA) / t[JIT]),
+    ("PyTorch over backend", {BACKEND}, lambda t: _fastest(t, EAGER, INDUCTOR) / t[BACKEND]),
+    ("jit over floor", {FLOOR}, lambda t: t[JIT] / t[FLOOR]),
+]
+
+
+def _line(cells: list[str]) -> str:
+    return "| " + " | ".join(cells) + " |\n"
+
+
+def table(rows: Rows) -> str:
+    """Milliseconds, and then ratios."""
+    given = next(iter(rows.values())).keys()
+    engines = [x for x in (JIT, BACKEND, EAGER, INDUCTOR, XLA, FLOOR) if x in given]
+    ratios = {title: ratio for title, needed, ratio in _RATIOS if needed <= given}
+    ratios = ratios or {"XLA over jit": lambda t: t[XLA] / t[JIT]}
+    text = _line(["", *engines, *ratios]) + _line(["---"] * (1 + len(engines) + len(ratios)))
+    for name, times in rows.items():
+        cells = [f"{1e3 * times[engine]:.3g}" for engine in engines]
+        text += _line([name, *cells, *(f"{ratio(times):.2f}" for ratio in ratios.values())])
+    means = [statistics.geometric_mean(map(ratio, rows.values())) for ratio in ratios.values()]
+    return text + _line(["Geometric mean", *[""] * len(engines), *(f"{x:.2f}" for x in means)])
+
+
+def draw_chart(rows: Rows, path: Path) -> None:
+    import matplotlib
+
+    matplotlib.use("svg")
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "peers", "font.size": 9})
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(figsize=(7.5, 1.2 + 0.3 * len(rows)), layout="constrained")
+    labels = [
+        "fusewright.jit, beside eager, Inductor and XLA",
+        "torch.compile, beside the first two",
+    ]
+    for offset, label, (_, _, ratio) in zip((-0.2, 0.2), labels, _RATIOS, strict=False):
+        places = [row + offset for row in range(len(rows))]
+        bars = axes.barh(places, list(map(ratio, rows.values())), 0.4, label=label)
+        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_xlabel("Times as fast as the fastest peer")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
