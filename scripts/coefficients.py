@@ -72,6 +72,16 @@ def tables() -> list[tuple[str, str, list[float]]]:
         lambda r: (np.expm1(r) - r) / r**2, lambda r: r**2 / np.exp(r), -half_ln2, half_ln2, 5
     )
     exp2 = fit(lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.exp2(r), -0.501, 0.501, 6)
+    expm1 = fit(
+        lambda r: (np.expm1(r) - r - r**2 / 2) / r**3,
+        lambda r: r**3 / np.expm1(r),
+        -half_ln2,
+        half_ln2,
+        5,
+    )
+    log1p = fit(
+        lambda f: (np.log1p(f) - f + f**2 / 2) / f**3, lambda f: f**3 / np.log1p(f), -0.25, 0.5, 9
+    )
     log2 = fit(
         lambda z: slope * (np.arctanh(z**0.5) / z**0.5 - 1) / z, lambda z: z, 1e-6, largest_s**2, 4
     )
@@ -89,6 +99,8 @@ def tables() -> list[tuple[str, str, list[float]]]:
     return [
         ("exp_coefficients", "exp(r) = 1 + r + r^2 p(r)", exp),
         ("exp2_coefficients", "2^r = 1 + r p(r)", exp2),
+        ("expm1_coefficients", "exp(r) - 1 = r + r^2 / 2 + r^3 p(r)", expm1),
+        ("log1p_coefficients", "log(1 + f) = f - f^2 / 2 + f^3 p(f)", log1p),
         ("log2_coefficients", "log2((1 + s) / (1 - s)) = 2 s / ln(2) + s^3 p(s^2)", log2),
         ("sin_coefficients", "sin(r) = r + r^3 p(r^2)", fit_odd(np.sin, eighth_turn, 3)),
         ("cos_coefficients", "cos(r) = 1 + r^2 p(r^2)", cos),

@@ -4,6 +4,8 @@
 #include <limits>
 #include <tuple>
 
+#include "fuser/short_rows.h"
+
 namespace fusewright::detail {
 namespace {
 
@@ -11,6 +13,15 @@ namespace {
 constexpr std::int64_t short_loop = 8;
 /// The rows of a transposed array that one CPU task covers, so that it uses whole cache lines.
 constexpr std::int64_t crossing_rows = 32;
+
+/// The axis along which an access is contiguous, if its steps along `vector_axis` are long.
+std::optional<int> crossing_axis_of(const Access& access, int vector_axis) {
+  constexpr std::int64_t far = 16;
+  const Shape& strides = access.strides;
+  if (strides[vector_axis] == 0 || magnitude(strides[vector_axis]) <= far) return std::nullopt;
+  const auto near = std::ranges::find(strides, Dim(1));
+  return near != strides.end() ? std::optional<int>(near - strides.begin()) : std::nullopt;
+}
 
 class Arranger {
  public:
@@ -113,17 +124,31 @@ class Arranger {
   void arrange_store() {
     const Store& store = nest_.stores.front();
     result_.domain = store.axes;
+    if (store.index < 0 && turn_short_rows()) return;
     result_.inner = store.ordered;
     result_.vector_loop = fastest_of(store.axes & ~store.ordered);
     find_available(false);
     if (target_.is_gpu || store.ordered != 0 || !result_.vector_loop) return;
-    const std::optional<int> crossing = crossing_axis(nest_.instructions, *result_.vector_loop);
+    std::optional<int> crossing = crossing_axis(nest_.instructions, *result_.vector_loop);
+    for (const Store& other : nest_.stores) {
+      if (!crossing && other.is_plain()) crossing = crossing_axis_of(other.access, *result_.vector_loop);
+    }
     if (!crossing || (store.axes & bit(*crossing)) == 0) return;
     result_.serial = bit(*crossing);
     result_.workers = {.name = "",
                        .work = 0,
                        .grain = crossing_rows,
                        .most = std::numeric_limits<std::int32_t>::max()};
+  }
+
+  /// Lays the lanes across rows, if those are short and the domain has both of the last loops.
+  bool turn_short_rows() {
+    const int last = static_cast<int>(nest_.loops.size()) - 1;
+    if (target_.is_gpu || !turns_short_rows(nest_) || result_.domain >> (last - 1) != 3) return false;
+    result_.inner = bit(last);
+    result_.vector_loop = last - 1;
+    find_available(true);
+    return true;
   }
 
   void arrange_rows(const Instruction& lead) {
@@ -136,6 +161,7 @@ class Arranger {
       return other.op == Op::recurrence && other.over == lead.over;
     });
     result_.inner = lead.over;
+    if (std::countr_zero(lead.over) + 1 == std::ssize(nest_.loops) && turn_short_rows()) return;
     result_.vector_loop = fastest_of(is_sequential ? outer : domain);
     const bool contiguous = !is_sequential && has_fastest(lead.over, domain);
     if (!has(
@@ -215,14 +241,9 @@ bool joins_workers(const Nest& nest, const Instruction& reduction,
 }
 
 std::optional<int> crossing_axis(const std::vector<Instruction>& instructions, int vector_axis) {
-  constexpr std::int64_t far = 16;
   for (const Instruction& instruction : instructions) {
-    const Shape& strides = instruction.access.strides;
-    if (instruction.op != Op::input || strides[vector_axis] == 0 ||
-        magnitude(strides[vector_axis]) <= far)
-      continue;
-    const auto near = std::ranges::find(strides, Dim(1));
-    if (near != strides.end()) return static_cast<int>(near - strides.begin());
+    if (instruction.op != Op::input) continue;
+    if (const std::optional<int> axis = crossing_axis_of(instruction.access, vector_axis)) return axis;
   }
   return std::nullopt;
 }

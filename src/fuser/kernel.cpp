@@ -18,6 +18,12 @@ std::vector<const Block*> Phase::blocks() const {
   return all;
 }
 
+bool Phase::is_turned(const Access& access) const {
+  const Dim& stride = access.strides[schedule.vector_axis];
+  return schedule.turned_axis >= 0 && access.strides[schedule.turned_axis] == 1 && stride != 0 &&
+         stride != 1 && stride != -1;
+}
+
 std::int64_t WorkerCount::for_work(std::int64_t amount) const {
   return std::clamp<std::int64_t>(amount / grain, 1, most);
 }

@@ -92,6 +92,7 @@ struct Store {
 
   /// An accumulator belongs to one worker, and starts as the identity of `combine`.
   bool is_accumulator() const { return combine != Op::copy && index < 0; }
+  bool is_plain() const { return combine == Op::copy && index < 0; }
   std::vector<int> operands() const {
     return index < 0 ? std::vector{value} : std::vector{value, index, guard};
   }
@@ -127,7 +128,14 @@ struct Schedule {
   int unroll = 1;
   /// Outputs bypass the cache.
   bool streams = false;
-  /// If set, the last pass asks for what the loads will read this many steps on along this axis.
+  /// It does so little of its kernel's work that short code matters more than speed.
+  bool is_minor = false;
+  /// If set, accesses that are contiguous along this axis, and not along the vector axis, go
+  /// through transposed tiles of this many lines.
+  int turned_axis = -1;
+  std::int64_t turned_lines = 0;
+  /// If set, this pass asks for what the loads will read this many steps on along this axis.
+  int prefetch_pass = -1;
   int prefetch_axis = -1;
   int prefetch_steps = 0;
   /// The inner axis of which each worker takes a run, if rows are split.
@@ -172,6 +180,8 @@ struct Phase {
   bool runs_along_rows() const { return schedule.vector_axis >= first_inner(); }
   Dim workers() const { return worker_axis < 0 ? 1 : outer[worker_axis]; }
   std::vector<const Block*> blocks() const;
+  /// For an access that has no index and is no accumulator.
+  bool is_turned(const Access& access) const;
 };
 
 /// A named size that the runtime derives from others: one worker for each `grain` of `work`, and
@@ -220,6 +230,20 @@ void for_each_access(const Phase& phase, Visit visit) {
   }
   for (const Block* block : phase.blocks()) {
     for (const Store& store : block->stores) visit(store.access);
+  }
+}
+
+/// The second argument of `visit` is true for a store.
+template <typename Visit>
+void for_each_turned_access(const Phase& phase, Visit visit) {
+  for (const Instruction& instruction : phase.instructions) {
+    if (instruction.op == Op::input && phase.is_turned(instruction.access))
+      visit(instruction.access, false);
+  }
+  for (const Block* block : phase.blocks()) {
+    for (const Store& store : block->stores) {
+      if (store.is_plain() && phase.is_turned(store.access)) visit(store.access, true);
+    }
   }
 }
 

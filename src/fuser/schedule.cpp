@@ -9,7 +9,7 @@
 #include "fuser/arrangement.h"
 #include "fuser/passes.h"
 #include "fuser/staging.h"
-#include "fuser/unroll.h"
+#include "fuser/short_rows.h"
 
 namespace fusewright::detail {
 namespace {
@@ -208,6 +208,18 @@ Nest with_owners(Nest nest) {
   return nest;
 }
 
+void add_phases(Nest nest, Kernel& kernel, const Target& target, int first_count) {
+  while (!nest.stores.empty()) {
+    nest = tidied(nest);
+    Nest staged = target.is_gpu ? Nest() : stage_reused_values(nest, kernel.buffers);
+    if (!staged.stores.empty()) {
+      add_phases(std::move(staged), kernel, target, first_count);
+      nest = tidied(nest);
+    }
+    nest = PhaseTaker(std::move(nest), kernel, target, first_count).take();
+  }
+}
+
 std::vector<std::string> named_sizes(const Kernel& kernel) {
   std::set<std::string> names;
   const auto note = [&](const Shape& dims) {
@@ -236,18 +248,13 @@ Kernel schedule(Lowered lowered, const Target& target, int first_count) {
     const Shape keys = kernel.buffers.front().shape;
     kernel.buffers.insert(kernel.buffers.end(), 2, {"", Buffer::Role::scratch, i64, keys});
   }
-  const auto add_phases = [&](Nest nest) {
-    while (!nest.stores.empty())
-      nest = PhaseTaker(tidied(nest), kernel, target, first_count).take();
-  };
   for (Nest& nest : lowered.nests) {
     if (!target.is_gpu) {
-      nest = unroll_short_loops(tidied(nest), target.is_gpu ? 0 : target.vector_bits / 32);
-      add_phases(stage_reused_loads(nest, kernel.buffers));
+      nest = unroll_short_loops(tidied(nest), target.vector_bits / 32);
     } else if (nest.stores.front().ordered != 0) {
       nest = with_owners(std::move(nest));
     }
-    add_phases(std::move(nest));
+    add_phases(std::move(nest), kernel, target, first_count);
   }
   kernel.sizes = named_sizes(kernel);
   return std::move(kernel);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "codegen/cpu/maths.h"
+#include "codegen/cpu/tiles.h"
 #include "fuser/kernel.h"
 
 namespace fusewright::detail::cpu {
@@ -30,6 +31,9 @@ class BlockEmitter {
   Vec size(const Dim& dim) const;
   Place place(const Scope& scope, const Access& access) const;
 
+  /// Emits `body`, whose turned accesses must stay within these lines and columns.
+  void cover(Scope scope, const Range& lines, const Range& columns, const std::function<void()>& body);
+
   /// Emits those of `values` whose loops have all been entered. Nothing is written.
   void compute(Scope& scope, const std::vector<int>& values, Maths& maths) const;
   void store(const Scope& scope, const Block& block) const;
@@ -43,6 +47,7 @@ class BlockEmitter {
 
  private:
   Place place_in(const Scope& scope, llvm::Value* base, DType dtype, const Access& access) const;
+  Place turned_place(const Scope& scope, const Access& access, bool is_store) const;
   /// With whole vectors, since a masked store is slow to read back.
   Shape padded_row() const;
   Place kept_place(const Scope& scope, int value) const;
@@ -65,6 +70,7 @@ class BlockEmitter {
   std::vector<llvm::Value*> buffers_;
   std::map<std::string, Vec> sizes_;
   std::vector<Access> plain_loads_;
+  Tiles tiles_;
   std::map<int, llvm::Value*> kept_rows_;
   /// The last result of each scan in the present pass.
   std::map<int, Variable> carries_;

@@ -87,6 +87,7 @@ void Builder::define(const std::string& name,
   for (llvm::Argument& argument : function->args())
     argument.setName(argument_names[argument.getArgNo()]);
   ir.SetInsertPoint(state_->block("entry"));
+  state_->spare = cpu_.vector_bits < 512 ? state_->stack_slot(ir.getInt64Ty()) : nullptr;
   body({this, i64, 1, {function->getArg(2)}}, {this, i64, 1, {function->getArg(3)}});
   ir.CreateRetVoid();
 }
@@ -141,8 +142,10 @@ Vec Builder::lane_numbers(DType dtype) {
   return {this, dtype, 1, {llvm::ConstantVector::get(numbers)}};
 }
 
-Vec Builder::first_lanes(const Vec& count) {
-  return lane_numbers(i32) < splat(convert(count, i32));
+std::optional<Vec> Builder::mask_for(const Vec& count) {
+  const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count[0]);
+  if (known != nullptr && known->getSExtValue() >= lanes()) return std::nullopt;
+  return lane_numbers(i32) < splat(convert(at_most(count, lanes()), i32));
 }
 
 Vec Builder::binary(Op op, const Vec& a, const Vec& b) {
@@ -326,6 +329,16 @@ void Builder::loop(const std::function<Vec()>& condition, const std::function<vo
   body();
   ir.CreateBr(head);
   ir.SetInsertPoint(after);
+}
+
+void Builder::count(const Range& range, const std::function<void(const Vec&)>& body, std::int64_t step) {
+  const Variable counter = variable(range.begin);
+  loop([&] { return get(counter) < range.end; },
+       [&] {
+         const Vec current = get(counter);
+         body(current);
+         set(counter, current + step);
+       });
 }
 
 }  // namespace fusewright::detail::cpu

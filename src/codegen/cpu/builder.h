@@ -50,6 +50,12 @@ struct Place {
   std::optional<Vec> index = {};
 };
 
+/// Of i64 scalars.
+struct Range {
+  Vec begin;
+  Vec end;
+};
+
 /// Holds a `Vec` across branches.
 struct Variable {
   Vec initial;
@@ -87,8 +93,8 @@ class Builder {
   /// A scalar.
   Vec first_lane(const Vec& x);
   Vec lane_numbers(DType dtype);
-  /// True in the first `count` lanes.
-  Vec first_lanes(const Vec& count);
+  /// True in the first `count` lanes. Nothing if that is known to be all of them.
+  std::optional<Vec> mask_for(const Vec& count);
 
   /// The primitives that are one instruction. Integer division must be guarded by the caller.
   Vec binary(Op op, const Vec& a, const Vec& b);
@@ -129,6 +135,7 @@ class Builder {
   void when(const Vec& condition, const std::function<void()>& likely,
             const std::function<void()>& unlikely);
   void loop(const std::function<Vec()>& condition, const std::function<void()>& body);
+  void count(const Range& range, const std::function<void(const Vec&)>& body, std::int64_t step = 1);
 
  private:
   struct State;

@@ -17,8 +17,9 @@ bool has_stride(const Place& place, std::int64_t stride) {
 /// Moves one part at a time, by the cheapest instructions that the place allows.
 class Mover {
  public:
-  Mover(llvm::IRBuilder<>& ir, llvm::Type* element, const Place& place)
-      : ir_(ir),
+  /// Lanes that do not exist may be sent to `spare`, which holds one element.
+  Mover(llvm::IRBuilder<>& ir, llvm::Type* element, const Place& place, llvm::Value* spare = nullptr)
+ : ir_(ir), spare_(spare),
         builder_(*place.offset.builder),
         lanes_(builder_.lanes()),
         element_(element),
@@ -41,6 +42,8 @@ class Mover {
       return in_order(
           ir_.CreateMaskedLoad(type_, lowest(part), any_alignment_, in_order(mask), zero));
     }
+    if (mask != nullptr && spare_ != nullptr)
+      return ir_.CreateSelect(mask, ir_.CreateMaskedGather(type_, addresses_or_spare(part), any_alignment_), zero);
     if (mask != nullptr || place_.index)
       return ir_.CreateMaskedGather(type_, addresses(part), any_alignment_, mask, zero);
     // Many processors take longer over a gather instruction.
@@ -57,6 +60,8 @@ class Mover {
       ir_.CreateAlignedStore(in_order(value), lowest(part), any_alignment_);
     } else if (are_neighbours()) {
       ir_.CreateMaskedStore(in_order(value), lowest(part), any_alignment_, in_order(mask));
+    } else if (mask != nullptr && spare_ != nullptr) {
+      ir_.CreateMaskedScatter(value, addresses_or_spare(part), any_alignment_);
     } else {
       ir_.CreateMaskedScatter(value, addresses(part), any_alignment_, mask);
     }
@@ -76,7 +81,12 @@ class Mover {
                          (place_.index ? steps + place_.index->part(part) : steps)[0]);
   }
 
+  llvm::Value* addresses_or_spare(int part) const {
+    return ir_.CreateSelect(mask_of(part), addresses(part), ir_.CreateVectorSplat(lanes_, spare_));
+  }
+
   llvm::IRBuilder<>& ir_;
+  llvm::Value* spare_;
   Builder& builder_;
   int lanes_;
   llvm::Type* element_;
@@ -100,7 +110,7 @@ Vec Builder::load(const Place& place, int parts) {
   auto& ir = state_->ir;
   Vec result{this, in_memory(place.dtype)};
   llvm::Type* element = state_->element(result.dtype);
-  const Mover mover(ir, element, place);
+  const Mover mover(ir, element, place, state_->spare);
   if (has_stride(place, 0)) {
     llvm::Value* address = mover.address(0);
     if (place.mask)
@@ -118,7 +128,7 @@ Vec Builder::load(const Place& place, int parts) {
 void Builder::store(const Place& place, const Vec& value, int parts, bool streamed) {
   auto& ir = state_->ir;
   const Vec stored = place.dtype == bool_ ? convert(value, u8) : value;
-  const Mover mover(ir, state_->element(stored.dtype), place);
+  const Mover mover(ir, state_->element(stored.dtype), place, state_->spare);
   if (has_stride(place, 0)) {
     const auto store_one = [&] {
       ir.CreateAlignedStore(first_lane(stored)[0], mover.address(0), llvm::Align(1));
@@ -128,6 +138,12 @@ void Builder::store(const Place& place, const Vec& value, int parts, bool stream
   const auto store_cached = [&] {
     for (int part = 0; part < parts; ++part) mover.store(part, stored[part]);
   };
+  // Before AVX-512, a masked store can cost twenty plain ones, so it is worth a branch.
+  if (place.mask && has_stride(place, 1) && cpu_.vector_bits < 512) {
+    Place whole = place;
+    whole.mask.reset();
+    return when(~any(~*place.mask), [&] { store(whole, value, parts, false); }, store_cached);
+  }
   // Streaming pays only for whole cache lines.
   const std::int64_t part_bytes = lanes() * size_of(stored.dtype);
   if (!streamed || place.mask || !has_stride(place, 1) || part_bytes * parts % cache_line != 0)

@@ -19,6 +19,15 @@ inline constexpr std::array exp_coefficients{0x1.fffffcp-2F, 0x1.555492p-3F, 0x1
 inline constexpr std::array exp2_coefficients{0x1.62e43p-1F, 0x1.ebfbdcp-3F,  0x1.c6af7ap-5F,
                                               0x1.3b2dep-7F, 0x1.5f09a6p-10F, 0x1.416d12p-13F};
 
+/// exp(r) - 1 = r + r^2 / 2 + r^3 p(r).
+inline constexpr std::array expm1_coefficients{0x1.555554p-3F, 0x1.5554f8p-5F, 0x1.1112dap-7F,
+                                               0x1.6d3a3ap-10F, 0x1.9e6f26p-13F};
+
+/// log(1 + f) = f - f^2 / 2 + f^3 p(f).
+inline constexpr std::array log1p_coefficients{0x1.55555ap-2F,  -0x1.00006ep-2F, 0x1.999766p-3F,
+                                               -0x1.5519d4p-3F, 0x1.24634cp-3F,  -0x1.04ad06p-3F,
+                                               0x1.df201ap-4F,  -0x1.750e18p-4F, 0x1.3425e4p-5F};
+
 /// log2((1 + s) / (1 - s)) = 2 s / ln(2) + s^3 p(s^2).
 inline constexpr std::array log2_coefficients{0x1.ec709ep-1F, 0x1.2776ep-1F, 0x1.a5d046p-2F,
                                               0x1.589066p-2F};

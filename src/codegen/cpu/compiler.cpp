@@ -7,6 +7,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils.h>
@@ -43,6 +44,22 @@ std::string phase_name(const Kernel& kernel, std::size_t phase) {
   return fmt::format("{}_phase{}", kernel.name, phase);
 }
 
+/// LLVM's back end, less two passes. Strength reduction takes up to two thirds of its time and gains
+/// nothing on loops this wide. The scheduler would pull apart the vectors that are in flight side by
+/// side. LLVM's own switches for them would hold for its other users in the process too.
+class BackEnd final : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
+    if (name == "loop-reduce" || name == "machine-scheduler") {
+      delete pass;
+    } else {
+      PassManager::add(pass);
+    }
+  }
+};
+
 class Translation {
  public:
   Translation(const Kernel& kernel, const Cpu& cpu)
@@ -72,7 +89,7 @@ class Translation {
   std::string generate(llvm::CodeGenFileType type) {
     llvm::SmallString<0> bytes;
     llvm::raw_svector_ostream stream(bytes);
-    llvm::legacy::PassManager passes;
+    BackEnd passes;
     if (machine_->addPassesToEmitFile(passes, stream, nullptr, type))
       internal_error("LLVM cannot write this kind of file");
     passes.run(module_);

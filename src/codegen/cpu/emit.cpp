@@ -14,11 +14,6 @@ namespace {
 /// After an unusual operand, this many steps are taken carefully, since more tend to follow.
 constexpr int careful_steps = 8;
 
-struct Range {
-  Vec begin;
-  Vec end;
-};
-
 class PhaseEmitter {
  public:
   PhaseEmitter(Builder& builder, const Kernel& kernel, const Phase& phase)
@@ -31,7 +26,7 @@ class PhaseEmitter {
     Scope scope{std::vector<std::optional<Vec>>(phase_.axis_count()),
                 std::vector<std::optional<Vec>>(phase_.instructions.size())};
     hoist_all(scope);
-    count(tasks, [&](const Vec& task) { emit_task(scope, task); });
+    builder_.count(tasks, [&](const Vec& task) { emit_task(scope, task); });
     if (schedule_.streams) builder_.fence();
   }
 
@@ -44,7 +39,7 @@ class PhaseEmitter {
   Range whole(int axis) const { return {builder_.index(0), size(phase_.extent(axis))}; }
 
   /// This worker's share of `total`, in multiples of `granule`.
-  Range share_of(const Scope& scope, const Dim& total, int granule) const {
+  Range share_of(const Scope& scope, const Dim& total, std::int64_t granule) const {
     if (phase_.worker_axis < 0) return {builder_.index(0), size(total)};
     const Vec worker = scope.position[phase_.worker_axis].value_or(Vec());
     const Vec granules = (size(total) + (granule - 1)) / granule;
@@ -52,16 +47,6 @@ class PhaseEmitter {
       return number * granules / size(phase_.workers()) * granule;
     };
     return {start_of(worker), at_most(start_of(worker + 1), size(total))};
-  }
-
-  void count(const Range& range, const std::function<void(const Vec&)>& body, int step = 1) {
-    const Variable counter = builder_.variable(range.begin);
-    builder_.loop([&] { return builder_.get(counter) < range.end; },
-                  [&] {
-                    const Vec current = builder_.get(counter);
-                    body(current);
-                    builder_.set(counter, current + step);
-                  });
   }
 
   void hoist(Scope& scope, const Block& block) {
@@ -76,7 +61,7 @@ class PhaseEmitter {
   Scope one_vector(Scope scope, const Vec& position, const Vec& end) {
     scope.position[schedule_.vector_axis] = position;
     if (!is_multiple_of(phase_.extent(schedule_.vector_axis), schedule_.lanes))
-      scope.mask = builder_.first_lanes(at_most(end - position, schedule_.lanes));
+      scope.mask = builder_.mask_for(end - position);
     return scope;
   }
 
@@ -88,7 +73,7 @@ class PhaseEmitter {
     const Dim& extent = phase_.extent(schedule_.vector_axis);
     const Variable next = builder_.variable(range.begin);
     const Variable careful_until = builder_.variable(range.begin);
-    bool needs_careful_loop = !is_multiple_of(extent, step);
+    bool needs_careful_loop = !is_multiple_of(extent, step) ;
     const auto hopeful_step = [&] {
       Scope scope = outside;
       scope.position[schedule_.vector_axis] = builder_.get(next);
@@ -118,6 +103,7 @@ class PhaseEmitter {
              (builder_.get(next) >= builder_.get(careful_until));
     };
     const auto has_more = [&] { return builder_.get(next) < range.end; };
+    if (schedule_.is_minor) return builder_.loop(has_more, careful_step);
     builder_.loop(has_more, [&] {
       if (!extent.is_constant() || extent.value() >= step) builder_.loop(can_hope, hopeful_step);
       if (needs_careful_loop) builder_.loop([&] { return has_more() & ~can_hope(); }, careful_step);
@@ -146,17 +132,28 @@ class PhaseEmitter {
   void emit_task(Scope scope, const Vec& task) {
     const Range tile = unravel(scope, task, 0, phase_.first_serial());
     hoist_all(scope);
-    if (phase_.serial.empty()) return emit_rows(scope, tile);
+    if (phase_.serial.empty()) {
+      if (schedule_.turned_axis < 0) return emit_rows(scope, tile);
+      return blocks_.cover(scope, whole(schedule_.turned_axis), tile, [&] { emit_rows(scope, tile); });
+    }
     for (const Block* block : phase_.blocks()) {
       for (const Store& store : block->stores) {
         if (store.is_accumulator()) clear(scope, store, tile, phase_.first_inner());
       }
     }
-    count(share_of(scope, element_count(phase_.serial), 1), [&](const Vec& position) {
-      unravel(scope, position, phase_.first_serial(), phase_.first_inner());
-      hoist_all(scope);
-      emit_rows(scope, tile);
-    });
+    const auto emit_lines = [&](const Range& lines) {
+      builder_.count(lines, [&](const Vec& position) {
+        unravel(scope, position, phase_.first_serial(), phase_.first_inner());
+        hoist_all(scope);
+        emit_rows(scope, tile);
+      });
+    };
+    const Range share = share_of(scope, element_count(phase_.serial), std::max<std::int64_t>(1, schedule_.turned_lines));
+    if (schedule_.turned_axis < 0) return emit_lines(share);
+    builder_.count(share, [&](const Vec& first) {
+      const Range lines{first, at_most(first + schedule_.turned_lines, share.end)};
+      blocks_.cover(scope, lines, tile, [&] { emit_lines(lines); });
+    }, schedule_.turned_lines);
   }
 
   /// Starts an accumulator, looping over its inner axes from `axis` on.
@@ -167,13 +164,13 @@ class PhaseEmitter {
     };
     if (store.access.strides[schedule_.vector_axis] == 0) return write(scope);
     if (axis < phase_.axis_count() - 1) {
-      return count(whole(axis), [&](const Vec& position) {
+      return builder_.count(whole(axis), [&](const Vec& position) {
         scope.position[axis] = position;
         clear(scope, store, tile, axis + 1);
       });
     }
     const Range range = phase_.runs_along_rows() ? whole(axis) : tile;
-    count(
+    builder_.count(
         range, [&](const Vec& position) { write(one_vector(scope, position, range.end)); },
         schedule_.lanes);
   }
@@ -238,7 +235,7 @@ class PhaseEmitter {
                                        is_vector ? schedule_.lanes * schedule_.unroll : 1)
                             : whole(axis);
     if (is_vector) return vector_loop(scope, range, compute, finish);
-    count(range, [&](const Vec& position) {
+    builder_.count(range, [&](const Vec& position) {
       scope.position[axis] = position;
       sweep(scope, pass, axis + 1, finish);
     });

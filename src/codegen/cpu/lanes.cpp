@@ -82,6 +82,24 @@ Vec last_lane(const Vec& x) {
   return x.builder->shuffle(last, last, [&](int /*lane*/) { return x.builder->lanes() - 1; });
 }
 
+std::vector<Vec> transposed(std::vector<Vec> square) {
+  Builder& builder = *square.front().builder;
+  const int lanes = builder.lanes();
+  // Each round swaps one bit of the lane's number with the same bit of the vector's.
+  for (int step = lanes / 2; step > 0; step /= 2) {
+    for (int first = 0; first < lanes; ++first) {
+      if ((first & step) != 0) continue;
+      const Vec a = square[first];
+      const Vec b = square[first + step];
+      for (const int half : {0, step})
+        square[first + half] = builder.shuffle(a, b, [&](int lane) {
+          return ((lane & step) != 0 ? lanes : 0) + (lane & ~step) + half;
+        });
+    }
+  }
+  return square;
+}
+
 /// Only AVX-512 draws from two whole vectors in one instruction.
 bool shuffles_pay(const Builder& builder, const Field& field) {
   return builder.lanes() == 16 || field.width <= 4;

@@ -19,6 +19,9 @@ Vec running_totals(Op combiner, const Vec& carry, const Vec& x, int parts);
 /// The last lane of the last part, in every lane.
 Vec last_lane(const Vec& x);
 
+/// Exchanges lanes and positions among as many single vectors as there are lanes.
+std::vector<Vec> transposed(std::vector<Vec> square);
+
 /// Whether whole vectors and shuffles beat moving the elements of such records one by one.
 bool shuffles_pay(const Builder& builder, const Field& field);
 /// `records` is the place of `field.record`, and has no mask. Reads nothing past the last field.

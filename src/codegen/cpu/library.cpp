@@ -33,11 +33,15 @@ void* symbol_beside(void* neighbour, const std::string& symbol) {
 }
 
 /// The "finz" and "cinz" variants give each lane the same bits whatever its neighbours are.
-Import sleef_function(Op op, const Cpu& cpu) {
+Import sleef_function(Op op, const Cpu& cpu, DType result) {
   std::string_view isa = cpu.is_x86 ? "sse2" : "advsimd";
   if (cpu.vector_bits > 128) isa = cpu.vector_bits == 512 ? "avx512f" : "avx2";
   std::string_view accuracy = op == Op::erfc ? "u15" : "u10";
   if (op == Op::fmod) accuracy = "";
+  // These are several times as quick, and 3.5 ULP of an f64 is nothing to an f32.
+  constexpr std::array with_quick_variant{Op::tan,   Op::asin, Op::acos, Op::atan,
+                                          Op::atan2, Op::sinh, Op::cosh};
+  if (result == f32 && std::ranges::count(with_quick_variant, op) > 0) accuracy = "u35";
   const std::string symbol = fmt::format("Sleef_{}inz_{}d{}_{}{}", isa == "sse2" ? 'c' : 'f',
                                          primitive(op).name, cpu.vector_bits / 64, accuracy, isa);
   return {symbol, symbol_beside(reinterpret_cast<void*>(&Sleef_sin_u10), symbol)};
@@ -50,10 +54,10 @@ Import c_function(Op op) {
   return {symbol, address};
 }
 
-Vec call_f64(Op op, const std::vector<Vec>& operands) {
+Vec call_f64(Op op, const std::vector<Vec>& operands, DType dtype) {
   Builder& builder = *operands.front().builder;
   const auto from_c = [&] { return builder.call(c_function(op), operands, true); };
-  const Import vectorised = sleef_function(op, builder.cpu());
+  const Import vectorised = sleef_function(op, builder.cpu(), dtype);
   if (vectorised.address == nullptr) return from_c();
   const Vec fast = builder.call(vectorised, operands, false);
   if (sleef_limit(op) == everywhere) return fast;
@@ -70,7 +74,8 @@ Vec call_f64(Op op, const std::vector<Vec>& operands) {
 Vec call_library(Op op, const std::vector<Vec>& operands) {
   std::vector<Vec> wide = operands;
   for (Vec& operand : wide) operand = convert(operand, f64);
-  return convert(call_f64(op, wide), operands.front().dtype);
+  const DType dtype = operands.front().dtype;
+  return convert(call_f64(op, wide, dtype), dtype);
 }
 
 std::string sleef_version() {

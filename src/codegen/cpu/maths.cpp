@@ -13,6 +13,7 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr int fraction_bits = 23;
+constexpr int exponent_bias = 127;
 /// Adding this rounds a small float to an integer, which then sits in the low bits of the sum.
 constexpr double rounder = 0x1.8p23;
 
@@ -25,12 +26,19 @@ Vec fma(const Vec& a, const Operand& b, const Operand& c) {
   return convert(convert(a, f64) * convert(b.as(a), f64) + convert(c.as(a), f64), f32);
 }
 
-/// The coefficients start with the constant one.
-Vec polynomial(const Vec& x, std::span<const float> coefficients) {
-  Vec sum = Operand(coefficients.back()).as(x);
+/// The coefficients start with the constant one. `scale` is a power of two.
+Vec polynomial(const Vec& x, std::span<const float> coefficients, double scale = 1) {
+  Vec sum = Operand(coefficients.back() * scale).as(x);
   for (auto next = coefficients.rbegin() + 1; next != coefficients.rend(); ++next)
-    sum = fma(x, sum, *next);
+    sum = fma(x, sum, *next * scale);
   return sum;
+}
+
+/// The same with half the latency, as two chains in `square`.
+Vec split_polynomial(const Vec& x, const Vec& square, std::span<const float> coefficients) {
+  std::array<std::vector<float>, 2> by_parity;
+  for (std::size_t i = 0; i < coefficients.size(); ++i) by_parity[i % 2].push_back(coefficients[i]);
+  return fma(x, polynomial(square, by_parity[1]), polynomial(square, by_parity[0]));
 }
 
 Vec copy_sign(const Vec& x, const Vec& sign) { return combine(Op::copysign, x, sign); }
@@ -48,7 +56,7 @@ Vec scale(const Vec& x, const Vec& shifted) {
       reinterpret(shifted, i32) - std::bit_cast<std::int32_t>(static_cast<float>(rounder));
   const Vec half = n >> 1;
   const auto power_of_two = [](const Vec& exponent) {
-    return reinterpret((exponent + 127) << fraction_bits, f32);
+    return reinterpret((exponent + exponent_bias) << fraction_bits, f32);
   };
   return x * power_of_two(half) * power_of_two(n - half);
 }
@@ -58,18 +66,17 @@ struct Scaled {
   Vec shifted;
 };
 
-Scaled exponential_parts(const Vec& x) {
-  const Vec shifted = fma(x, std::numbers::log2e, rounder);
-  const Vec n = shifted - rounder;
+/// `bias` is added to the exponent, and the fraction is multiplied by `scale`.
+Scaled exponential_parts(const Vec& x, int bias = 0, double scale = 1) {
+  const Vec shifted = fma(x, std::numbers::log2e, rounder + bias);
+  const Vec n = shifted - (rounder + bias);
   const Vec r = fma(n, -low_part(std::numbers::ln2), fma(n, -std::numbers::ln2, x));
-  return {fma(r, fma(r, polynomial(r, exp_coefficients), 1), 1), shifted};
+  return {fma(r, fma(r, polynomial(r, exp_coefficients, scale), scale), scale), shifted};
 }
 
-Vec exponential(const Vec& x) {
-  // Lanes that underflow to zero are kept out of subnormal arithmetic, which is slow.
-  const Vec vanishes = x < -104;
-  const auto [fraction, shifted] = exponential_parts(at_most(select(vanishes, 0, x), 89));
-  return select(vanishes, 0, scale(fraction, shifted));
+/// The float whose biased exponent is in the low bits of `shifted`.
+Vec with_exponent(const Vec& shifted) {
+  return reinterpret(reinterpret(shifted, i32) << fraction_bits, f32);
 }
 
 /// 2^r, for |r| up to a little over a half.
@@ -138,6 +145,53 @@ const Maths::TwoFloats& Maths::log2_of_magnitude(const Vec& x) {
   return logarithms_[x[0]] = {high, fma(cube, series, linear - high) + linear_low};
 }
 
+Vec Maths::exponential(const Vec& x) {
+  // Lanes that underflow to zero are kept out of subnormal arithmetic, which is slow.
+  const Vec vanishes = x < -104;
+  if (!hopeful_ || x.builder->cpu().vector_bits == 512) {
+    const auto [fraction, shifted] = exponential_parts(at_most(select(vanishes, 0, x), 89));
+    return select(vanishes, 0, scale(fraction, shifted));
+  }
+  // With 2^-27 moved into the fraction, one multiplication reaches the subnormals too. The bias is
+  // even, so ties round as they do without it.
+  note_unusual(x > 69);
+  const auto [fraction, shifted] = exponential_parts(x, exponent_bias + 27, 0x1p-27);
+  return select(vanishes, 0, fraction * with_exponent(shifted));
+}
+
+Vec Maths::exponential_minus_one(const Vec& x) {
+  const Vec bounded = at_least(x, -20);
+  const Vec shifted = fma(bounded, std::numbers::log2e, rounder + exponent_bias);
+  const Vec n = shifted - (rounder + exponent_bias);
+  const Vec r = fma(n, -std::numbers::ln2, bounded);
+  const Vec r_low = n * -low_part(std::numbers::ln2);
+  const Vec square = r * r;
+  const Vec rest = fma(square, 0.5,
+                       fma(square * r, split_polynomial(r, square, expm1_coefficients), fma(r, r_low, r_low)));
+  // 2^n (1 + r + rest) - 1, with the rounding errors of the leading terms recovered.
+  const Vec power = with_exponent(shifted);
+  const Vec step = power - 1;
+  const Vec high = fma(power, r, step);
+  const Vec low = fma(power, r, step - high) + ((power - step) - 1);
+  return unless(x > 88, copy_sign(high + fma(power, rest, low), x), Op::expm1, x);
+}
+
+Vec Maths::logarithm_of_one_plus(const Vec& x) {
+  // 1 + x = 2^k (1 + f), with f from -1/4 to 1/2. Those bounds let it be found with no rounding.
+  constexpr std::int32_t three_quarters = 0x3f400000;
+  constexpr std::int32_t one = exponent_bias << fraction_bits;
+  const Vec k_bits = (reinterpret(x + 1, i32) - three_quarters) & -(1 << fraction_bits);
+  const Vec inverse = reinterpret(one - k_bits, f32);
+  const Vec f = fma(x, inverse, inverse - 1);
+  const Vec k = convert(k_bits >> fraction_bits, f32);
+  const Vec square = f * f;
+  const Vec high = fma(k, std::numbers::ln2, f);
+  const Vec low = fma(k, low_part(std::numbers::ln2), fma(k, std::numbers::ln2, -high) + f);
+  const Vec rest =
+      fma(square, -0.5, fma(square * f, split_polynomial(f, square, log1p_coefficients), low));
+  return unless((x <= -1) | (x > 0x1p120), copy_sign(high + rest, x), Op::log1p, x);
+}
+
 Vec Maths::logarithm(const Vec& x, double per_bit) {
   const auto& [high, low] = log2_of_magnitude(x);
   const Vec result =
@@ -188,15 +242,18 @@ Vec Maths::sine(const Vec& x, Op op) {
   if (op == Op::sin) result = select(x == 0, x, result);
 
   // Three pieces of pi/2 are not enough for larger angles.
-  const Vec large = magnitude(x) > 65536;
+  return unless(magnitude(x) > 65536, result, op, x);
+}
+
+Vec Maths::unless(const Vec& is_beyond, const Vec& result, Op op, const Vec& x) {
   if (hopeful_) {
-    note_unusual(large);
+    note_unusual(is_beyond);
     return result;
   }
   Builder& builder = *x.builder;
   const Variable mended = builder.variable(result);
-  builder.when(~builder.any(large), {},
-               [&] { builder.set(mended, select(large, call_library(op, {x}), result)); });
+  builder.when(~builder.any(is_beyond), {},
+               [&] { builder.set(mended, select(is_beyond, call_library(op, {x}), result)); });
   return builder.get(mended);
 }
 
@@ -205,6 +262,8 @@ std::optional<Vec> Maths::emit(Op op, const std::vector<Vec>& operands) {
   // clang-format off
   switch (op) {
     case Op::exp: return exponential(x);
+    case Op::expm1: return exponential_minus_one(x);
+    case Op::log1p: return logarithm_of_one_plus(x);
     case Op::log: return logarithm(x, std::numbers::ln2);
     case Op::log2: return logarithm(x, 1);
     case Op::log10: return logarithm(x, std::numbers::ln2 / std::numbers::ln10);

@@ -33,9 +33,14 @@ class Maths {
   };
 
   const TwoFloats& log2_of_magnitude(const Vec& x);
+  Vec exponential(const Vec& x);
+  Vec exponential_minus_one(const Vec& x);
   Vec logarithm(const Vec& x, double per_bit);
+  Vec logarithm_of_one_plus(const Vec& x);
   Vec power(const Vec& x, const Vec& y);
   Vec sine(const Vec& x, Op op);
+  /// `result`, but the library's `op(x)` in the lanes that are beyond an inline formula.
+  Vec unless(const Vec& is_beyond, const Vec& result, Op op, const Vec& x);
 
   bool hopeful_;
   std::optional<Vec> unusual_;

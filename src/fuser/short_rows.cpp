@@ -1,4 +1,4 @@
-#include "fuser/unroll.h"
+#include "fuser/short_rows.h"
 
 #include <algorithm>
 #include <utility>
@@ -97,6 +97,22 @@ bool is_one_vector(const Nest& nest, int lanes) {
 
 }  // namespace
 
+bool turns_short_rows(const Nest& nest) {
+  const int last = static_cast<int>(nest.loops.size()) - 1;
+  if (last < 1 || magnitude(nest.loops[last - 1]) < least_rows ) return false;
+  bool is_swept = false;
+  bool is_contiguous = false;
+  for (const Instruction& instruction : nest.instructions) {
+    if (((instruction.axes | instruction.over) & bit(last)) == 0) continue;
+    // Gathers, and accumulators over rows, need lanes along the row.
+    if (instruction.op == Op::gather || (instruction.over & ~bit(last)) != 0) return false;
+    is_swept = is_swept || instruction.over != 0;
+    is_contiguous = is_contiguous || (instruction.op == Op::input && instruction.access.strides[last] == 1 && instruction.access.strides[last - 1] != 0);
+  }
+  const std::int64_t length = magnitude(nest.loops[last]);
+  return is_contiguous && length >= 8 && (is_swept ? length < 48 : length < 24 && length % 8 != 0);
+}
+
 Nest unroll_short_loops(Nest nest, int lanes) {
   if (std::ranges::any_of(nest.stores, [](const Store& store) { return store.index >= 0; }))
     return nest;
@@ -111,7 +127,7 @@ Nest unroll_short_loops(Nest nest, int lanes) {
     const bool has_long_loop = std::ranges::any_of(
         nest.loops, [](const Dim& extent) { return magnitude(extent) >= least_rows; });
     if (count < 2 || copies > max_copies || count * cost > max_unrolled_cost || !has_long_loop ||
-        is_one_vector(nest, lanes))
+        is_one_vector(nest, lanes) || (copies == count && turns_short_rows(nest)))
       break;
     nest = Unroller(nest, static_cast<int>(nest.loops.size()) - 1).run();
   }
