@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

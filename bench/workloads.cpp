@@ -90,7 +90,8 @@ class CopyFloor {
 
   void run() const {
     if (device != fw::Device::cpu()) return target_.copy_from(source_);
-    threaded_copy(target_.mutable_data<std::uint8_t>(), source_.data<std::uint8_t>(), source_.size(), threads_);
+    threaded_copy(target_.mutable_data<std::uint8_t>(), source_.data<std::uint8_t>(),
+                  source_.size(), threads_);
   }
 
  private:

@@ -131,7 +131,8 @@ class Arranger {
     if (target_.is_gpu || store.ordered != 0 || !result_.vector_loop) return;
     std::optional<int> crossing = crossing_axis(nest_.instructions, *result_.vector_loop);
     for (const Store& other : nest_.stores) {
-      if (!crossing && other.is_plain()) crossing = crossing_axis_of(other.access, *result_.vector_loop);
+      if (!crossing && other.is_plain())
+        crossing = crossing_axis_of(other.access, *result_.vector_loop);
     }
     if (!crossing || (store.axes & bit(*crossing)) == 0) return;
     result_.serial = bit(*crossing);
@@ -144,7 +145,8 @@ class Arranger {
   /// Lays the lanes across rows, if those are short and the domain has both of the last loops.
   bool turn_short_rows() {
     const int last = static_cast<int>(nest_.loops.size()) - 1;
-    if (target_.is_gpu || !turns_short_rows(nest_) || result_.domain >> (last - 1) != 3) return false;
+    if (target_.is_gpu || !turns_short_rows(nest_) || result_.domain >> (last - 1) != 3)
+      return false;
     result_.inner = bit(last);
     result_.vector_loop = last - 1;
     find_available(true);
@@ -243,7 +245,8 @@ bool joins_workers(const Nest& nest, const Instruction& reduction,
 std::optional<int> crossing_axis(const std::vector<Instruction>& instructions, int vector_axis) {
   for (const Instruction& instruction : instructions) {
     if (instruction.op != Op::input) continue;
-    if (const std::optional<int> axis = crossing_axis_of(instruction.access, vector_axis)) return axis;
+    if (const std::optional<int> axis = crossing_axis_of(instruction.access, vector_axis))
+      return axis;
   }
   return std::nullopt;
 }

@@ -75,15 +75,19 @@ void keep_costly_values(Phase& phase) {
 /// Sends the accesses that cross the lanes through tiles, if there are any and they fit.
 void plan_turning(Phase& phase, const Kernel& kernel) {
   Schedule& schedule = phase.schedule;
-  if (phase.runs_along_rows() || phase.serial.size() + phase.inner.size() != 1 || phase.splits_rows()) return;
+  if (phase.runs_along_rows() || phase.serial.size() + phase.inner.size() != 1 ||
+      phase.splits_rows())
+    return;
   schedule.turned_axis = phase.axis_count() - 1;
-  const std::int64_t lines = phase.inner.empty() ? turned_lines : round_up(magnitude(phase.inner.front()), schedule.lanes);
+  const std::int64_t lines =
+      phase.inner.empty() ? turned_lines : round_up(magnitude(phase.inner.front()), schedule.lanes);
   std::int64_t column_bytes = 0;
   for_each_turned_access(phase, [&](const Access& access, bool /*is_store*/) {
     column_bytes += lines * size_of(kernel.buffers[access.buffer].dtype);
   });
   const std::int64_t least_columns = std::int64_t{4} * schedule.lanes;
-  if (column_bytes == 0 || lines > longest_turned_row || column_bytes * least_columns > max_turned_bytes) {
+  if (column_bytes == 0 || lines > longest_turned_row ||
+      column_bytes * least_columns > max_turned_bytes) {
     schedule.turned_axis = -1;
     return;
   }
@@ -109,7 +113,8 @@ bool is_minor(const Phase& phase, const Kernel& kernel) {
   const std::int64_t elements = magnitude(element_count(phase.outer)) / magnitude(phase.workers()) *
                                 magnitude(element_count(phase.serial) * element_count(phase.inner));
   return std::ranges::any_of(kernel.buffers, [&](const Buffer& buffer) {
-    return buffer.role == Buffer::Role::output && magnitude(element_count(buffer.shape)) / least_share >= elements;
+    return buffer.role == Buffer::Role::output &&
+           magnitude(element_count(buffer.shape)) / least_share >= elements;
   });
 }
 
@@ -139,8 +144,9 @@ void plan_prefetching(Phase& phase) {
     return;
   }
   // Memory is idle while the longest pass computes. The first one is waiting for its own loads.
-  const auto costliest = std::ranges::max_element(phase.passes.rbegin(), phase.passes.rend() - 1, {},
-                                                  [&](const Pass& pass) { return cost_of(pass.body, phase); });
+  const auto costliest =
+      std::ranges::max_element(phase.passes.rbegin(), phase.passes.rend() - 1, {},
+                               [&](const Pass& pass) { return cost_of(pass.body, phase); });
   schedule.prefetch_pass = static_cast<int>(phase.passes.rend() - costliest) - 1;
 }
 
@@ -189,7 +195,7 @@ class CpuPolicy final : public Policy {
         bytes_written += element_count(buffer.shape).example() * size_of(buffer.dtype);
     }
     schedule.streams = bytes_written >= streaming_bytes;
-plan_prefetching(phase);
+    plan_prefetching(phase);
   }
 };
 

@@ -14,8 +14,7 @@ namespace {
 constexpr std::int64_t threads_wanted = std::int64_t{1} << 18;
 constexpr int warp = 32;
 constexpr int usual_block = 256;
-/// A block of this many threads still leaves each 128 registers.
-constexpr int largest_block = 512;
+constexpr int largest_block = Schedule::largest_block;
 /// The bytes of registers that one thread spends on its part of a row.
 constexpr std::int64_t row_bytes_per_thread = 256;
 constexpr int max_steps = 16;
@@ -24,13 +23,16 @@ constexpr int max_steps = 16;
 int packed_lanes(const Phase& phase, const Kernel& kernel) {
   const int axis = phase.schedule.vector_axis;
   std::int64_t widest = 0;
+  int streams = 0;
   for_each_access(phase, [&](const Access& access) {
-    if (access.strides[axis] == 1)
-      widest = std::max(widest, size_of(kernel.buffers[access.buffer].dtype));
+    if (access.strides[axis] != 1) return;
+    widest = std::max(widest, size_of(kernel.buffers[access.buffer].dtype));
+    ++streams;
   });
   if (widest == 0 || (!phase.inner.empty() && !phase.runs_along_rows())) return 1;
-  // Sixteen lanes of bytes would make a long kernel.
-  const int lanes = static_cast<int>(pack_bytes / std::max<std::int64_t>(widest, 2));
+  // Sixteen lanes of bytes would make a long kernel, and eight of many arrays would spill.
+  const int lanes =
+      static_cast<int>(pack_bytes / std::max<std::int64_t>(widest, streams > 8 ? 4 : 2));
   const bool is_whole = is_multiple_of(phase.extent(axis), lanes);
   bool packs = is_whole || (phase.inner.empty() && !phase.schedule.warps_are_tiles);
   for_each_access(phase, [&](const Access& access) {
@@ -118,8 +120,11 @@ class GpuPolicy final : public Policy {
   std::optional<WorkerCount> split(const Rows& rows) const override {
     constexpr std::int64_t blocks_to_fill = 128;
     const std::int64_t threads = rows.contiguous ? usual_block : 1;
+    // A thread usually takes a pack of four columns.
+    const std::int64_t groups =
+        rows.contiguous || rows.count % 4 != 0 ? rows.count : rows.count / 4;
     const WorkerCount count{"", 0, rows.contiguous ? 16 * usual_block : 32,
-                            threads_wanted / (rows.count * threads)};
+                            threads_wanted / (groups * threads)};
     const bool is_costly = rows.swept_again || rows.are_partial;
     if (rows.swept_again && rows.count * threads >= blocks_to_fill * usual_block)
       return std::nullopt;

@@ -150,6 +150,8 @@ struct Schedule {
   bool warps_are_tiles = false;
   bool wide_indices = false;
 
+  /// This many threads on a multiprocessor still have 128 registers each.
+  static constexpr int largest_block = 512;
   static constexpr int warp_rows = 8;
   static constexpr int warp_columns = 4;
 };

@@ -48,8 +48,11 @@ class KernelPrinter {
                  ? fmt::format(" block={} threads_per_row={} steps={} tiles={} wide={}\n",
                                s.block_threads, s.threads_per_row, s.steps, s.warps_are_tiles,
                                s.wide_indices)
-                 : fmt::format(" unroll={} tile={} streams={} split={} minor={} turned={}x{} "
- "prefetch={}x{} in pass {}\n", s.unroll, s.tile, s.streams, s.split_axis, s.is_minor, s.turned_axis, s.turned_lines, s.prefetch_axis, s.prefetch_steps, s.prefetch_pass);
+                 : fmt::format(
+                       " unroll={} tile={} streams={} split={} minor={} turned={}x{} "
+                       "prefetch={}x{} in pass {}\n",
+                       s.unroll, s.tile, s.streams, s.split_axis, s.is_minor, s.turned_axis,
+                       s.turned_lines, s.prefetch_axis, s.prefetch_steps, s.prefetch_pass);
     for (const Pass& pass : phase.passes) {
       text_ += "    pass\n";
       for (const int value : pass.recalled) text_ += fmt::format("      recall %{}\n", value);

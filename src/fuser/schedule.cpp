@@ -8,8 +8,8 @@
 
 #include "fuser/arrangement.h"
 #include "fuser/passes.h"
-#include "fuser/staging.h"
 #include "fuser/short_rows.h"
+#include "fuser/staging.h"
 
 namespace fusewright::detail {
 namespace {
@@ -211,7 +211,7 @@ Nest with_owners(Nest nest) {
 void add_phases(Nest nest, Kernel& kernel, const Target& target, int first_count) {
   while (!nest.stores.empty()) {
     nest = tidied(nest);
-    Nest staged = target.is_gpu ? Nest() : stage_reused_values(nest, kernel.buffers);
+    Nest staged = stage_reused_values(nest, kernel.buffers, target);
     if (!staged.stores.empty()) {
       add_phases(std::move(staged), kernel, target, first_count);
       nest = tidied(nest);

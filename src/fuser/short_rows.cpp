@@ -99,7 +99,7 @@ bool is_one_vector(const Nest& nest, int lanes) {
 
 bool turns_short_rows(const Nest& nest) {
   const int last = static_cast<int>(nest.loops.size()) - 1;
-  if (last < 1 || magnitude(nest.loops[last - 1]) < least_rows ) return false;
+  if (last < 1 || magnitude(nest.loops[last - 1]) < least_rows) return false;
   bool is_swept = false;
   bool is_contiguous = false;
   for (const Instruction& instruction : nest.instructions) {
@@ -107,7 +107,9 @@ bool turns_short_rows(const Nest& nest) {
     // Gathers, and accumulators over rows, need lanes along the row.
     if (instruction.op == Op::gather || (instruction.over & ~bit(last)) != 0) return false;
     is_swept = is_swept || instruction.over != 0;
-    is_contiguous = is_contiguous || (instruction.op == Op::input && instruction.access.strides[last] == 1 && instruction.access.strides[last - 1] != 0);
+    is_contiguous =
+        is_contiguous || (instruction.op == Op::input && instruction.access.strides[last] == 1 &&
+                          instruction.access.strides[last - 1] != 0);
   }
   const std::int64_t length = magnitude(nest.loops[last]);
   return is_contiguous && length >= 8 && (is_swept ? length < 48 : length < 24 && length % 8 != 0);

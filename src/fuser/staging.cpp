@@ -8,9 +8,11 @@ namespace {
 constexpr std::int64_t least_reuse = 32;
 constexpr std::int64_t least_length = 8;
 constexpr int least_cost = 6;
+/// Fewer would not repay another launch.
+constexpr std::int64_t least_gpu_elements = std::int64_t{1} << 21;
 
 /// The values that are worth staging. Those that are the same along the last loop are not, since
-/// the emitter hoists them.
+/// a CPU hoists them, and a GPU's thread uses each for a whole pack.
 std::vector<bool> costly_and_reused(const Nest& nest) {
   const AxisMask last = bit(static_cast<int>(nest.loops.size()) - 1);
   std::vector<int> costs;
@@ -37,8 +39,9 @@ std::vector<bool> costly_and_reused(const Nest& nest) {
 
 }  // namespace
 
-Nest stage_reused_values(Nest& nest, std::vector<Buffer>& buffers) {
+Nest stage_reused_values(Nest& nest, std::vector<Buffer>& buffers, const Target& target) {
   if (nest.loops.empty() || magnitude(nest.loops.back()) < least_length) return {};
+  if (target.is_gpu && magnitude(element_count(nest.loops)) < least_gpu_elements) return {};
   const std::vector<bool> chosen = costly_and_reused(nest);
   const std::vector<bool> live = live_values(nest, chosen);
   Nest filling{nest.loops, nest.instructions};

@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/primitives.h"
 #include "support/engines.h"
@@ -48,13 +50,31 @@ TEST_P(Nvrtc, CompilesEveryPrimitiveForEveryDtype) {
   }
 }
 
-TEST_P(Nvrtc, CompilesTheWorkloadsWithNoSpills) {
+/// The threads that registers allow on a multiprocessor, which has 65,536 of them.
+int resident_threads(int registers, int block_threads) {
+  return 65536 / ((registers + 7) / 8 * 8 * block_threads) * block_threads;
+}
+
+TEST_P(Nvrtc, CompilesTheWorkloadsWithNoSpillsAndRoomFor512Threads) {
+  const std::regex usage(R"(entry function '(\w+)'[^]*?Used (\d+) registers)");
   for (const auto& file : std::filesystem::directory_iterator(SOURCE_FOLDER "/bench")) {
     if (file.path().extension() != ".fw") continue;
-    const std::string log = expect_compiles(load(file)).log;
-    EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
-    EXPECT_THAT(log, ::testing::Not(::testing::ContainsRegex("[1-9][0-9]* bytes (spill|stack)")))
-        << file;
+    for (const char* dtype : {"f32", "bf16"}) {
+      SCOPED_TRACE(file.path().stem().string() + " in " + dtype);
+      const Program program =
+          parse_graph(std::regex_replace(contents_of(file), std::regex("f32"), dtype));
+      const std::string source = program.dump(Emit::cuda);
+      const std::string log = expect_compiles(program).log;
+      EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
+      EXPECT_THAT(log, ::testing::Not(::testing::ContainsRegex("[1-9][0-9]* bytes (spill|stack)")));
+      ASSERT_TRUE(std::regex_search(log, usage));
+      for (std::sregex_iterator used(log.begin(), log.end(), usage), end; used != end; ++used) {
+        const std::size_t bounds =
+            source.rfind("__launch_bounds__(", source.find("\n" + used->str(1) + "("));
+        const int block_threads = std::stoi(source.substr(source.find('(', bounds) + 1, 4));
+        EXPECT_GE(resident_threads(std::stoi(used->str(2)), block_threads), 512) << used->str(1);
+      }
+    }
   }
 }
 

@@ -104,16 +104,42 @@ TEST_P(LongWorkloads, AgreeWithF64AtFullSize) {
 
 using CudaCounts = SimulatorTest;
 
-TEST_F(CudaCounts, WorkloadsUseNineTenthsOfTheSectorsThatTheyTouch) {
+TEST_F(CudaCounts, WorkloadsMoveFewBytesInFullSectorsWithNoBankConflicts) {
+  // Over the bytes of the inputs and outputs. These read small arrays or rows again.
+  const std::map<std::string, double> most_traffic{{"add_layer_norm", 1.5},
+                                                   {"box_iou", 5.5},
+                                                   {"cross_entropy", 2.3},
+                                                   {"rms_norm", 1.4},
+                                                   {"rope", 2.1}};
   for (const auto& [name, most] : most_kernels) {
-    const Program program = parse_graph(shortened(name));
-    const std::vector<Tensor> inputs = inputs_for(program);
-    const simulator::Counters counters = count([&] { program.run(inputs); });
-    EXPECT_GE(
-        static_cast<double>(counters.used_bytes) / (32.0 * static_cast<double>(counters.sectors)),
-        0.9)
-        << name;
+    for (const char* dtype : {"f32", "bf16"}) {
+      SCOPED_TRACE(name + " in " + dtype);
+      const Program program =
+          parse_graph(std::regex_replace(shortened(name), std::regex("f32"), dtype));
+      const std::vector<Tensor> inputs = inputs_for(program);
+      std::vector<Tensor> arrays;
+      const simulator::Counters counters = count([&] { arrays = program.run(inputs); });
+      arrays.insert(arrays.end(), inputs.begin(), inputs.end());
+      double least = 0;
+      for (const Tensor& array : arrays) least += static_cast<double>(array.nbytes());
+      const double touched = 32.0 * static_cast<double>(counters.sectors);
+      EXPECT_LE(touched / least, most_traffic.contains(name) ? most_traffic.at(name) : 1.1);
+      EXPECT_GE(static_cast<double>(counters.used_bytes) / touched, 0.9);
+      EXPECT_EQ(counters.bank_conflicts, 0);
+    }
   }
+}
+
+TEST_F(CudaCounts, WorkThatIsTheSameInEveryRowIsStagedSoThatAccessesAreWide) {
+  const NamedTensors inputs{{"a", random_tensor({2048, 1})}, {"b", random_tensor({1024, 4})}};
+  const Program program = program_for("a * b[:, 1] - b[:, 2]", inputs);
+  Tensor result;
+  const simulator::Counters counters =
+      count([&] { result = program.run_named(inputs).at("result"); });
+  EXPECT_GE(static_cast<double>(counters.wide_bytes), 0.9 * static_cast<double>(counters.bytes));
+  EXPECT_THAT(
+      result,
+      is_identical_to(program.with_options({.reference = true}).run_named(inputs).at("result")));
 }
 
 }  // namespace

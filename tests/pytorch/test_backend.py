@@ -12,13 +12,15 @@ import torch
 from fusewright.torch._assembly import assemble
 from fusewright.torch._partition import Partition
 from fusewright.torch._survey import Survey
+from peers.engines import through_jit
+from peers.inputs import inputs_for
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from torch_workloads import WORKLOADS
+from torch_workloads import OTHERS, WORKLOADS
 
 ROOT = Path(__file__).parents[2]
 
@@ -78,6 +80,22 @@ def test_a_cnn_trains_and_updates_its_statistics(layout):
     with torch.inference_mode():
         x = torch.randn(4, 3, 9, 9)
         assert_close(compiled(model.eval())(x), model(x))
+
+
+@pytest.mark.parametrize("workload", OTHERS, ids=lambda workload: workload.name)
+def test_the_other_benchmarks_compute_the_same_through_jit_and_the_backend(workload):
+    inputs = inputs_for(workload, 0.05, "cpu")
+    exact = workload.bind(workload.function, [x.double() for x in inputs])()
+    for call in through_jit(workload, inputs), workload.bind(compiled(workload.function), inputs):
+        for got, wanted in zip(call(), exact, strict=True):
+            actual = got if isinstance(got, torch.Tensor) else torch.from_dlpack(got)
+            assert (actual - wanted).norm() <= 1e-5 * wanted.norm()
+
+
+def test_a_bias_joins_the_region_after_its_product():
+    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU())
+    assert_trains_alike(model, [torch.randn(5, 8)])
+    assert set(fw.torch.report().library_calls) == {"aten.mm.default"}
 
 
 def test_dynamic_sizes_compile_once():

@@ -90,9 +90,23 @@ bool compare(const Instruction& instruction, Number a, Number b, bool unordered)
   unknown(instruction);
 }
 
+Bits to_bfloat(float value) {
+  if (std::isnan(value)) return 0x7fff;
+  // It has 8 significant bits, and f32's range.
+  const int last_place = (std::isnormal(value) ? std::ilogb(value) : -126) - 7;
+  const double rounded =
+      std::ldexp(std::nearbyint(std::ldexp(double{value}, -last_place)), last_place);
+  return std::bit_cast<std::uint32_t>(static_cast<float>(rounded)) >> 16;
+}
+
 Bits convert(const Instruction& instruction, Bits source) {
   const Type result = instruction.type;
   const Type from = instruction.source_type;
+  if (from.kind == 'r' ||
+      (result.kind == 'r' && (from.kind != 'f' || from.bits != 32 || !instruction.has(rn))))
+    unknown(instruction);
+  if (result.kind == 'r')
+    return to_bfloat(std::bit_cast<float>(static_cast<std::uint32_t>(source)));
   if (from.kind != 'f') {
     if (instruction.has(sat) && result.kind != 'f') unknown(instruction);
     return result.kind == 'f'
@@ -238,6 +252,7 @@ Bits calculate_rounded(const Instruction& instruction, const Bits* sources) {
 }  // namespace
 
 std::uint64_t calculate(const Instruction& instruction, const std::uint64_t* sources, bool& carry) {
+  if (instruction.type.kind == 'r' && instruction.opcode != Opcode::cvt) unknown(instruction);
   if (instruction.opcode == Opcode::cvta) return sources[0];
   if (instruction.opcode == Opcode::selp)
     return extend(sources[(sources[2] & 1) != 0 ? 0 : 1], instruction.type);

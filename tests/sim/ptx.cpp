@@ -39,6 +39,7 @@ std::optional<int> position_in(const std::vector<std::string_view>& names, std::
 
 std::optional<Type> type_named(std::string_view name) {
   if (name == "pred") return Type{'p', 1};
+  if (name == "bf16") return Type{'r', 16};
   const std::string_view bits = name.substr(std::min<std::size_t>(1, name.size()));
   if (name.find_first_of("busf") != 0 ||
       (bits != "8" && bits != "16" && bits != "32" && bits != "64"))

@@ -24,7 +24,7 @@ enum class Modifier : std::uint8_t {
 // clang-format on
 
 struct Type {
-  /// 'b', 'u', 's', 'f', or 'p' for a predicate.
+  /// 'b', 'u', 's', 'f', 'p' for a predicate, or 'r' for bf16.
   char kind = 'b';
   int bits = 64;
 };

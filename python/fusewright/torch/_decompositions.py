@@ -10,6 +10,7 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils._pytree import tree_leaves
 
 from fusewright.torch._lowering import find_lowering, is_library_call
+from fusewright.torch._products import REWRITES
 from fusewright.torch._tensors import example, memory_order, why_foreign
 
 # Beyond PyTorch's core set. Decomposed, the norms let AOTAutograd choose what to save of them.
@@ -96,9 +97,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             # The last of addcmul's forms packs its scalars into one tensor.
             if "out" not in overload and not (name.startswith("addc") and overload == "Tensor"):
                 table[getattr(packet, overload)] = _for_each(name)
-    return {
-        operator: _guarded(operator, decomposition)
+    table = {
+        operator: decomposition
         for operator, decomposition in table.items()
         if not (find_lowering(operator) or is_library_call(operator))
         and operator._opname not in _KEPT_WHOLE.split()
     }
+    return {operator: _guarded(operator, rule) for operator, rule in (table | REWRITES).items()}

@@ -17,7 +17,11 @@ bool Scope::knows(AxisMask axes) const {
 }
 
 BlockEmitter::BlockEmitter(Builder& builder, const Kernel& kernel, const Phase& phase)
-    : builder_(builder), kernel_(kernel), phase_(phase), plain_loads_(plain_loads(phase)), tiles_(builder, kernel, phase) {
+    : builder_(builder),
+      kernel_(kernel),
+      phase_(phase),
+      plain_loads_(plain_loads(phase)),
+      tiles_(builder, kernel, phase) {
   for (int i = 0; i < std::ssize(kernel.buffers); ++i)
     buffers_.push_back(builder.buffer_argument(i, kernel.buffers[i].name));
   for (int i = 0; i < std::ssize(kernel.sizes); ++i)
@@ -56,7 +60,8 @@ Place BlockEmitter::place(const Scope& scope, const Access& access) const {
   return place_in(scope, buffers_[access.buffer], kernel_.buffers[access.buffer].dtype, access);
 }
 
-void BlockEmitter::cover(Scope scope, const Range& lines, const Range& columns, const std::function<void()>& body) {
+void BlockEmitter::cover(Scope scope, const Range& lines, const Range& columns,
+                         const std::function<void()>& body) {
   const auto locate = [&](const Access& access, const Vec& line, const Vec& column) {
     scope.position[phase_.schedule.turned_axis] = line;
     scope.position[phase_.schedule.vector_axis] = column;
@@ -85,7 +90,8 @@ Place BlockEmitter::kept_place(const Scope& scope, int value) const {
   const Shape strides = row_major_strides(padded_row());
   Access access{.strides = Shape(phase_.first_inner(), 0)};
   for (int axis = phase_.first_inner(); axis < phase_.axis_count(); ++axis)
-    access.strides.push_back((instruction.axes & bit(axis)) != 0 ? strides[axis - phase_.first_inner()] : 0);
+    access.strides.push_back(
+        (instruction.axes & bit(axis)) != 0 ? strides[axis - phase_.first_inner()] : 0);
   Place result = place_in(scope, kept_rows_.at(value), instruction.dtype, access);
   result.stride = builder_.index(varies(value) ? 1 : 0);
   result.mask.reset();
@@ -140,7 +146,8 @@ Vec BlockEmitter::emit(const Scope& scope, int value, Maths& maths) const {
 }
 
 Vec BlockEmitter::load(const Scope& scope, const Access& access) const {
-  if (phase_.is_turned(access)) return builder_.load(turned_place(scope, access, false), scope.parts);
+  if (phase_.is_turned(access))
+    return builder_.load(turned_place(scope, access, false), scope.parts);
   const std::optional<Field> field =
       scope.mask ? std::nullopt : field_of(access, phase_.schedule.vector_axis, plain_loads_);
   return field && shuffles_pay(builder_, *field)
@@ -235,7 +242,8 @@ std::vector<Store> BlockEmitter::store_whole_records(const Scope& scope,
 void BlockEmitter::store(const Scope& scope, const Block& block) const {
   for (const Store& store : scope.mask ? block.stores : store_whole_records(scope, block.stores)) {
     if (store.is_plain() && phase_.is_turned(store.access)) {
-      builder_.store(turned_place(scope, store.access, true), scope[store.value], scope.parts, false);
+      builder_.store(turned_place(scope, store.access, true), scope[store.value], scope.parts,
+                     false);
       continue;
     }
     Place target = store.index < 0 ? place(scope, store.access)
@@ -280,8 +288,7 @@ void BlockEmitter::prefetch(const Scope& scope) const {
 
 void BlockEmitter::finish_step(const Scope& scope, const Pass& pass) const {
   store(scope, pass.body);
-  if (&pass - phase_.passes.data() == phase_.schedule.prefetch_pass && !scope.mask)
-    prefetch(scope);
+  if (&pass - phase_.passes.data() == phase_.schedule.prefetch_pass && !scope.mask) prefetch(scope);
   for (const int value : pass.kept)
     builder_.store(kept_place(scope, value), scope[value], scope.parts, false);
   for (const auto& [value, carry] : carries_)

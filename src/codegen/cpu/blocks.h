@@ -32,7 +32,8 @@ class BlockEmitter {
   Place place(const Scope& scope, const Access& access) const;
 
   /// Emits `body`, whose turned accesses must stay within these lines and columns.
-  void cover(Scope scope, const Range& lines, const Range& columns, const std::function<void()>& body);
+  void cover(Scope scope, const Range& lines, const Range& columns,
+             const std::function<void()>& body);
 
   /// Emits those of `values` whose loops have all been entered. Nothing is written.
   void compute(Scope& scope, const std::vector<int>& values, Maths& maths) const;

@@ -331,7 +331,8 @@ void Builder::loop(const std::function<Vec()>& condition, const std::function<vo
   ir.SetInsertPoint(after);
 }
 
-void Builder::count(const Range& range, const std::function<void(const Vec&)>& body, std::int64_t step) {
+void Builder::count(const Range& range, const std::function<void(const Vec&)>& body,
+                    std::int64_t step) {
   const Variable counter = variable(range.begin);
   loop([&] { return get(counter) < range.end; },
        [&] {

@@ -135,7 +135,8 @@ class Builder {
   void when(const Vec& condition, const std::function<void()>& likely,
             const std::function<void()>& unlikely);
   void loop(const std::function<Vec()>& condition, const std::function<void()>& body);
-  void count(const Range& range, const std::function<void(const Vec&)>& body, std::int64_t step = 1);
+  void count(const Range& range, const std::function<void(const Vec&)>& body,
+             std::int64_t step = 1);
 
  private:
   struct State;

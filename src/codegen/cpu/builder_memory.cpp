@@ -18,8 +18,10 @@ bool has_stride(const Place& place, std::int64_t stride) {
 class Mover {
  public:
   /// Lanes that do not exist may be sent to `spare`, which holds one element.
-  Mover(llvm::IRBuilder<>& ir, llvm::Type* element, const Place& place, llvm::Value* spare = nullptr)
- : ir_(ir), spare_(spare),
+  Mover(llvm::IRBuilder<>& ir, llvm::Type* element, const Place& place,
+        llvm::Value* spare = nullptr)
+      : ir_(ir),
+        spare_(spare),
         builder_(*place.offset.builder),
         lanes_(builder_.lanes()),
         element_(element),
@@ -43,7 +45,8 @@ class Mover {
           ir_.CreateMaskedLoad(type_, lowest(part), any_alignment_, in_order(mask), zero));
     }
     if (mask != nullptr && spare_ != nullptr)
-      return ir_.CreateSelect(mask, ir_.CreateMaskedGather(type_, addresses_or_spare(part), any_alignment_), zero);
+      return ir_.CreateSelect(
+          mask, ir_.CreateMaskedGather(type_, addresses_or_spare(part), any_alignment_), zero);
     if (mask != nullptr || place_.index)
       return ir_.CreateMaskedGather(type_, addresses(part), any_alignment_, mask, zero);
     // Many processors take longer over a gather instruction.

@@ -14,8 +14,8 @@ struct Builder::State {
   int lanes;
   llvm::IRBuilder<> ir{module.getContext()};
   llvm::Function* function = nullptr;
-  /// Before AVX-512, LLVM would branch on each lane of a masked gather or scatter. The lanes that do
-  /// not exist go here instead.
+  /// Before AVX-512, LLVM would branch on each lane of a masked gather or scatter. The lanes that
+  /// do not exist go here instead.
   llvm::Value* spare = nullptr;
 
   llvm::Type* element(DType dtype) {

@@ -44,9 +44,9 @@ std::string phase_name(const Kernel& kernel, std::size_t phase) {
   return fmt::format("{}_phase{}", kernel.name, phase);
 }
 
-/// LLVM's back end, less two passes. Strength reduction takes up to two thirds of its time and gains
-/// nothing on loops this wide. The scheduler would pull apart the vectors that are in flight side by
-/// side. LLVM's own switches for them would hold for its other users in the process too.
+/// LLVM's back end, less two passes. Strength reduction takes up to two thirds of its time and
+/// gains nothing on loops this wide. The scheduler would pull apart the vectors that are in flight
+/// side by side. LLVM's own switches for them would hold for its other users in the process too.
 class BackEnd final : public llvm::legacy::PassManager {
  public:
   void add(llvm::Pass* pass) override {

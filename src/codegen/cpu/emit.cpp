@@ -73,7 +73,7 @@ class PhaseEmitter {
     const Dim& extent = phase_.extent(schedule_.vector_axis);
     const Variable next = builder_.variable(range.begin);
     const Variable careful_until = builder_.variable(range.begin);
-    bool needs_careful_loop = !is_multiple_of(extent, step) ;
+    bool needs_careful_loop = !is_multiple_of(extent, step);
     const auto hopeful_step = [&] {
       Scope scope = outside;
       scope.position[schedule_.vector_axis] = builder_.get(next);
@@ -134,7 +134,8 @@ class PhaseEmitter {
     hoist_all(scope);
     if (phase_.serial.empty()) {
       if (schedule_.turned_axis < 0) return emit_rows(scope, tile);
-      return blocks_.cover(scope, whole(schedule_.turned_axis), tile, [&] { emit_rows(scope, tile); });
+      return blocks_.cover(scope, whole(schedule_.turned_axis), tile,
+                           [&] { emit_rows(scope, tile); });
     }
     for (const Block* block : phase_.blocks()) {
       for (const Store& store : block->stores) {
@@ -148,12 +149,16 @@ class PhaseEmitter {
         emit_rows(scope, tile);
       });
     };
-    const Range share = share_of(scope, element_count(phase_.serial), std::max<std::int64_t>(1, schedule_.turned_lines));
+    const Range share = share_of(scope, element_count(phase_.serial),
+                                 std::max<std::int64_t>(1, schedule_.turned_lines));
     if (schedule_.turned_axis < 0) return emit_lines(share);
-    builder_.count(share, [&](const Vec& first) {
-      const Range lines{first, at_most(first + schedule_.turned_lines, share.end)};
-      blocks_.cover(scope, lines, tile, [&] { emit_lines(lines); });
-    }, schedule_.turned_lines);
+    builder_.count(
+        share,
+        [&](const Vec& first) {
+          const Range lines{first, at_most(first + schedule_.turned_lines, share.end)};
+          blocks_.cover(scope, lines, tile, [&] { emit_lines(lines); });
+        },
+        schedule_.turned_lines);
   }
 
   /// Starts an accumulator, looping over its inner axes from `axis` on.

@@ -166,8 +166,9 @@ Vec Maths::exponential_minus_one(const Vec& x) {
   const Vec r = fma(n, -std::numbers::ln2, bounded);
   const Vec r_low = n * -low_part(std::numbers::ln2);
   const Vec square = r * r;
-  const Vec rest = fma(square, 0.5,
-                       fma(square * r, split_polynomial(r, square, expm1_coefficients), fma(r, r_low, r_low)));
+  const Vec rest =
+      fma(square, 0.5,
+          fma(square * r, split_polynomial(r, square, expm1_coefficients), fma(r, r_low, r_low)));
   // 2^n (1 + r + rest) - 1, with the rounding errors of the leading terms recovered.
   const Vec power = with_exponent(shifted);
   const Vec step = power - 1;

@@ -64,10 +64,12 @@ void Tiles::transfer(const Tile& tile, const Locate& locate) const {
     starts.reserve(lanes);
     // Lanes past the last column repeat it.
     for (int i = 0; i < lanes; ++i)
-      starts.push_back(locate(tile.access, builder_.index(0), at_most(column + i, columns_.end - 1)));
+      starts.push_back(
+          locate(tile.access, builder_.index(0), at_most(column + i, columns_.end - 1)));
     for_each_block(builder_, lines_, [&](const Vec& line) {
       const auto in_array = [&](int i) {
-        return as_stored({starts[i].base, tile.dtype, starts[i].offset + line, builder_.index(1), mask});
+        return as_stored(
+            {starts[i].base, tile.dtype, starts[i].offset + line, builder_.index(1), mask});
       };
       const auto in_tile = [&](int i) { return as_stored(place_in(tile, line + i, column)); };
       std::vector<Vec> square;

@@ -77,8 +77,14 @@ __device__ inline void store_pack(T* target, Pack<T, N> pack, int count = N) {
      R"(__device__ inline float from_bf16(unsigned short bits) { return __uint_as_float(unsigned(bits) << 16); }
 )"},
     {"to_bf16", R"(__device__ inline unsigned short to_bf16(float value) {
+  #if __CUDA_ARCH__ >= 800
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
   const unsigned bits = __float_as_uint(value);
   return value != value ? (bits >> 16) | 0x40 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+#endif
 }
 )"},
     {"round_to_odd", R"(// A float that rounds to half precision as the double would.

@@ -142,11 +142,14 @@ void Writer::open_function(const std::string& name) {
           : fmt::format("ceil({} / {}.0)", row_count(), rows_per_block);
   line("// Compile with --fmad=false. Launch {} blocks of {} threads.", blocks,
        schedule.block_threads);
-  // Otherwise ptxas may spill the accumulators, to fit more blocks on a multiprocessor.
+  // Left to itself, ptxas may spill the accumulators to fit more blocks on a multiprocessor, or
+  // take so many registers that one block has it alone, with none to load while it waits at a
+  // barrier.
   const bool accumulates_rows = schedule.steps > 0 && !phase_.serial.empty();
-  open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{})\n{}({})",
-                   schedule.block_threads, accumulates_rows ? ", 1" : "", name,
-                   parameters(name.size() + 1)));
+  open(fmt::format(
+      "extern \"C\" __global__ void __launch_bounds__({}{})\n{}({})", schedule.block_threads,
+      accumulates_rows ? fmt::format(", {}", Schedule::largest_block / schedule.block_threads) : "",
+      name, parameters(name.size() + 1)));
 }
 
 }  // namespace fusewright::detail::cuda

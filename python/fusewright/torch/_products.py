@@ -1,0 +1,44 @@
+"""Rewrites that hand the copying in PyTorch's CPU products to the regions around them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusewright.torch._tensors import example
+
+aten = torch.ops.aten
+# oneDNN pads channels to a multiple of this, unless they come last.
+_CHANNEL_BLOCK = 16
+_CHANNELS_LAST = (0, 2, 3, 1)
+
+
+def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    """PyTorch would first copy the bias into each row. Half precision would round twice."""
+    is_plain = isinstance(beta, int | float) and beta == alpha == 1 and bias.ndim == 1
+    if not (is_plain and a.is_cpu and bias.dtype == a.dtype and a.dtype == torch.float32):
+        return NotImplemented
+    return torch.mm(a, b) + bias
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return (
+        x.permute(_CHANNELS_LAST).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
+    )
+
+
+def _convolution_backward(cotangent: Tensor, x: Tensor, weight: Tensor, *settings: Any) -> Any:
+    *_, is_transposed, _, groups, _ = settings
+    is_plain = x.is_cpu and x.dtype == torch.float32 and x.ndim == len(_CHANNELS_LAST)
+    if not is_plain or is_transposed or example(groups) != 1 or example(cotangent.stride(1)) == 1:
+        return NotImplemented
+    if all(example(channels) % _CHANNEL_BLOCK == 0 for channels in weight.shape[:2]):
+        return NotImplemented
+    return aten.convolution_backward(*map(_channels_last, (cotangent, x, weight)), *settings)
+
+
+REWRITES: dict[Any, Callable[..., Any]] = {
+    aten.addmm.default: _addmm,
+    aten.convolution_backward.default: _convolution_backward,
+}
