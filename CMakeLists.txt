@@ -12,6 +12,8 @@ option(FUSEWRIGHT_TESTS "Build the tests and the examples" OFF)
 option(FUSEWRIGHT_BENCHMARKS "Build the benchmarks" OFF)
 option(FUSEWRIGHT_WERROR "Treat compiler warnings as errors" OFF)
 
+set(FUSEWRIGHT_SANITIZE "" CACHE STRING "A list of sanitizers, such as address;undefined or thread")
+
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
@@ -35,6 +37,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Constant folding and the reference interpreter must round after every operation.
 add_compile_options(-Wall -Wextra -Wpedantic -ffp-contract=off
                     $<$<BOOL:${FUSEWRIGHT_WERROR}>:-Werror>)
+
+if(FUSEWRIGHT_SANITIZE)
+  list(JOIN FUSEWRIGHT_SANITIZE "," sanitizers)
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${sanitizers})
+endif()
 
 include(cmake/Require.cmake)
 require_package(fmt 8 libfmt-dev)

@@ -2,11 +2,13 @@
 
 PREFIX ?= /usr/local
 DEVICE ?= cpu
+FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 FUSEWRIGHT = build/bin/fusewright
 PYTHON = PYTHONPATH=build/python build/venv/bin/python -B
 
-.PHONY: build build-all demo test test-long bench bench-peers lint format install clean
+.PHONY: build build-all build-address build-thread demo test test-long sanitize sanitize-threads fuzz bench bench-peers lint format \
+        install package clean
 .NOTPARALLEL:
 
 build:
@@ -29,6 +31,22 @@ test: build-all
 test-long: build-all
 	@scripts/setup.sh pytorch models
 	ctest --preset long
+
+build-address build-thread: build-%:
+	@scripts/setup.sh build test sanitize
+	cmake --preset $* --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build-$* -j $(JOBS) --target sanitized_tests
+
+sanitize: build-address
+	@scripts/setup.sh pytorch
+	ctest --test-dir build-address --output-on-failure --no-tests=error -j $(JOBS) -L sanitized
+
+sanitize-threads: build-thread
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1 build-thread/bin/test_embedding --gtest_filter='EightThreads.*'
+
+fuzz: build-address
+	@scripts/setup.sh pytorch
+	FUZZ_SECONDS=$(FUZZ_SECONDS) ctest --test-dir build-address --output-on-failure -j $(JOBS) -R '^fuzz_'
 
 bench: build-all
 	build/bin/fusewright_bench --benchmark_counters_tabular=true --device=$(DEVICE)
@@ -56,5 +74,9 @@ format:
 install: build
 	cmake --install build --prefix "$(PREFIX)"
 
+package: build
+	@scripts/setup.sh package
+	cpack --config build/CPackConfig.cmake
+
 clean:
-	rm -rf build build-minimal
+	rm -rf build build-minimal build-address build-thread

@@ -170,6 +170,8 @@ void time_workload(benchmark::State& state, const std::filesystem::path& file) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  // Compiling is among the things that are timed.
+  setenv("FUSEWRIGHT_CACHE_MIB", "0", 1);
   benchmark::Initialize(&argc, argv);
   constexpr std::string_view device_flag = "--device=";
   if (argc > 1 && std::string_view(argv[argc - 1]).starts_with(device_flag))

@@ -11,7 +11,7 @@ pack() {
   scripts/setup.sh build test
   local packages
   mapfile -t packages < <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' 'libfmt*' 'libbenchmark*' \
-    libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev | sed -n 's/^installed //p')
+    libcli11-dev libxxhash-dev nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev | sed -n 's/^installed //p')
   rm -rf build-deps
   mkdir build-deps
   dpkg -L "${packages[@]}" | grep -E '^/usr/(include|lib|share/cmake)/' |
@@ -33,7 +33,7 @@ cmake --build build-gpu -j "$(nproc)" >"$logs/build.log"
 build-gpu/bin/fusewright info | tee "$logs/info.log"
 build-gpu/bin/fusewright run -e 'x + 1' --input x=1 --device cuda
 
-export FUSEWRIGHT_REQUIRE_CUDA=1
+export FUSEWRIGHT_REQUIRE_CUDA=1 FUSEWRIGHT_CACHE_MIB=0
 failures=0
 started=()
 # Runs a job in the background under a time limit, and logs its output.

@@ -19,20 +19,29 @@ else()
   list(APPEND sources io/onnx/without_onnx.cpp)
 endif()
 
-add_library(fusewright SHARED ${sources})
-add_library(fusewright::fusewright ALIAS fusewright)
-# Raise this whenever the layout of a public type changes.
-set_target_properties(fusewright PROPERTIES SOVERSION 2)
-target_compile_features(fusewright PUBLIC cxx_std_20)
-target_include_directories(fusewright
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE .)
-target_compile_definitions(fusewright PRIVATE
+if("address" IN_LIST FUSEWRIGHT_SANITIZE)
+  list(FILTER sources EXCLUDE REGEX "/allocator\\.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/guarded_allocator\\.cpp$")
+endif()
+
+# Tests that reach past the public headers link these objects themselves.
+add_library(fusewright_objects OBJECT ${sources})
+set_target_properties(fusewright_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(fusewright_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(fusewright_objects PUBLIC
+  "$<$<IN_LIST:address,${FUSEWRIGHT_SANITIZE}>:FUSEWRIGHT_GUARD_PAGES>")
+target_compile_definitions(fusewright_objects PRIVATE
   FUSEWRIGHT_VERSION="${PROJECT_VERSION}" FUSEWRIGHT_CUDA=$<BOOL:${FUSEWRIGHT_CUDA}>)
-target_compile_options(fusewright PRIVATE -fno-semantic-interposition)
-target_link_libraries(fusewright PRIVATE
+target_compile_options(fusewright_objects PRIVATE -fno-semantic-interposition)
+target_link_libraries(fusewright_objects PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR "xxHash is missing. On Debian or Ubuntu, install libxxhash-dev (scripts/setup.sh does).")
+endif()
+target_include_directories(fusewright_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 if(FUSEWRIGHT_LLVM)
   # LLVM's own CMake package demands every tool and library that it was built with.
@@ -44,8 +53,8 @@ if(FUSEWRIGHT_LLVM)
     message(FATAL_ERROR "LLVM 19 or SLEEF is missing. Install llvm-19-dev and libsleef-dev "
                         "(scripts/setup.sh does), or configure with -DFUSEWRIGHT_LLVM=OFF.")
   endif()
-  target_include_directories(fusewright SYSTEM PRIVATE ${LLVM_INCLUDE_DIR} ${SLEEF_INCLUDE_DIR})
-  target_link_libraries(fusewright PRIVATE ${LLVM_LIBRARY} ${SLEEF_LIBRARY})
+  target_include_directories(fusewright_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIR} ${SLEEF_INCLUDE_DIR})
+  target_link_libraries(fusewright_objects PRIVATE ${LLVM_LIBRARY} ${SLEEF_LIBRARY})
 endif()
 
 # Without LLVM the CPU runs on the reference interpreter, which calls no library.
@@ -57,8 +66,8 @@ if(FUSEWRIGHT_ONEDNN AND FUSEWRIGHT_LLVM)
     message(FATAL_ERROR "oneDNN is missing. Install libdnnl-dev (scripts/setup.sh does), "
                         "or configure with -DFUSEWRIGHT_ONEDNN=OFF.")
   endif()
-  target_include_directories(fusewright SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-  target_link_libraries(fusewright PRIVATE ${DNNL_LIBRARY})
+  target_include_directories(fusewright_objects SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+  target_link_libraries(fusewright_objects PRIVATE ${DNNL_LIBRARY})
 endif()
 
 if(FUSEWRIGHT_ONNX)
@@ -74,8 +83,20 @@ if(FUSEWRIGHT_ONNX)
   file(MAKE_DIRECTORY ${generated})
   add_custom_command(OUTPUT ${generated}/onnx.pb.cc ${generated}/onnx.pb.h DEPENDS ${ONNX_SCHEMA}
     COMMAND ${Protobuf_PROTOC_EXECUTABLE} --cpp_out=lite:${generated} -I ${schema_folder} ${ONNX_SCHEMA})
-  target_sources(fusewright PRIVATE ${generated}/onnx.pb.cc ${generated}/onnx.pb.h)
+  target_sources(fusewright_objects PRIVATE ${generated}/onnx.pb.cc ${generated}/onnx.pb.h)
   set_source_files_properties(${generated}/onnx.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-fvisibility=hidden")
-  target_include_directories(fusewright SYSTEM PRIVATE ${generated})
-  target_link_libraries(fusewright PRIVATE protobuf::libprotobuf-lite)
+  target_include_directories(fusewright_objects SYSTEM PRIVATE ${generated})
+  target_link_libraries(fusewright_objects PRIVATE protobuf::libprotobuf-lite)
 endif()
+
+add_library(fusewright SHARED)
+add_library(fusewright::fusewright ALIAS fusewright)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Raise the version whenever the layout of a public type changes.
+set_target_properties(fusewright PROPERTIES SOVERSION 3 LINK_DEPENDS ${exports})
+target_compile_features(fusewright PUBLIC cxx_std_20)
+target_include_directories(fusewright PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(fusewright PRIVATE $<BUILD_INTERFACE:fusewright_objects>)
+# The disk cache knows this code generator by its build ID.
+target_link_options(fusewright PRIVATE LINKER:--version-script=${exports} LINKER:--build-id)

@@ -2,14 +2,17 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 add_library(test_support STATIC support/engines.cpp)
-target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(test_support PUBLIC
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" COMMAND_PATH="$<TARGET_FILE:fusewright_command>"
-  SIMULATOR_FOLDER="${PROJECT_BINARY_DIR}/sim")
+  LIBRARY_PATH="$<TARGET_SONAME_FILE:fusewright>" SIMULATOR_FOLDER="${PROJECT_BINARY_DIR}/sim")
 # The time goes into compiling tests, not into running them.
 target_compile_options(test_support PUBLIC -O0)
+if("fuzzer-no-link" IN_LIST FUSEWRIGHT_SANITIZE)
+  target_compile_options(test_support PUBLIC -fno-sanitize=fuzzer-no-link)
+endif()
 target_link_libraries(test_support PUBLIC
-  fusewright fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
+  fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
 
 # Nothing else compiles these while LLVM, oneDNN and ONNX are on.
 add_library(without_llvm OBJECT ${PROJECT_SOURCE_DIR}/src/codegen/cpu/without_llvm.cpp)
@@ -27,19 +30,24 @@ endif()
 set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/with_gpu.sh ${PROJECT_BINARY_DIR})
 
 # One program for each folder. A suite whose name starts with Long belongs to `make test-long`.
-foreach(folder graph autodiff ops fuser codegen runtime nn io tools sim)
+set(reach_inside fuser codegen runtime io sim)
+foreach(folder graph autodiff ops fuser codegen runtime nn io tools embedding sim)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(NOT FUSEWRIGHT_ONNX)
     list(FILTER sources EXCLUDE REGEX "/onnx_test\\.cpp$")
   endif()
   add_executable(test_${folder} ${sources})
-  target_link_libraries(test_${folder} PRIVATE test_support)
+  if(folder IN_LIST reach_inside)
+    target_link_libraries(test_${folder} PRIVATE test_support fusewright_objects)
+  else()
+    target_link_libraries(test_${folder} PRIVATE test_support fusewright)
+  endif()
   add_dependencies(test_${folder} fusewright_command)
 endforeach()
-foreach(folder graph autodiff ops fuser codegen runtime nn io tools)
+foreach(folder graph autodiff ops fuser codegen runtime nn io tools embedding)
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1 --gtest_filter=-*Long*.*:*Cuda*)
 endforeach()
-foreach(folder graph autodiff ops fuser codegen runtime nn)
+foreach(folder graph autodiff ops fuser codegen runtime nn embedding)
   add_test(NAME ${folder}_cuda
     COMMAND ${with_gpu} $<TARGET_FILE:test_${folder}> --gtest_brief=1 --gtest_filter=*Cuda*-*Long*.*)
 endforeach()
@@ -61,7 +69,7 @@ endif()
 set_source_files_properties(codegen/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(test_codegen PRIVATE OpenMP::OpenMP_CXX)
 
-foreach(folder fuser codegen runtime)
+foreach(folder fuser codegen runtime embedding)
   add_test(NAME ${folder}_long COMMAND test_${folder} --gtest_filter=*Long*.*)
   set_tests_properties(${folder}_long PROPERTIES LABELS long TIMEOUT 36000)
 endforeach()
@@ -89,6 +97,28 @@ endif()
 add_test(NAME installed_package
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 
-# Tests run side by side, so idle threads must sleep and not spin.
+add_test(NAME fetch_content_long
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} fetch)
+set_tests_properties(fetch_content_long PROPERTIES LABELS long TIMEOUT 36000)
+
+add_custom_target(sanitized_tests DEPENDS test_embedding)
+if("address" IN_LIST FUSEWRIGHT_SANITIZE)
+  set(folders graph autodiff ops fuser codegen runtime nn io tools embedding)
+  set_tests_properties(${folders} PROPERTIES LABELS sanitized)
+  list(TRANSFORM folders PREPEND test_)
+  add_dependencies(sanitized_tests ${folders})
+endif()
+
+if("fuzzer-no-link" IN_LIST FUSEWRIGHT_SANITIZE)
+  add_subdirectory(fuzz)
+else()
+  # So that it is compiled and linted all the same.
+  add_library(fuzz_target OBJECT fuzz/readers.cpp)
+  target_compile_definitions(fuzz_target PRIVATE EXTENSION=".fw")
+  target_link_libraries(fuzz_target PRIVATE fusewright)
+endif()
+
+# Tests run side by side, so idle threads must sleep and not spin. They count compilations, and must
+# not fill the user's disk cache.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
-set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT "OMP_WAIT_POLICY=passive;FUSEWRIGHT_CACHE_MIB=0")

@@ -31,6 +31,8 @@ Engine prepare(const std::string& name, const Job& job, bool fuse,
   JitOptions options = job.options;
   options.fuse = fuse;
   Engine engine{name, job.program.with_options(options)};
+  // Compiling is among the things that are timed.
+  setenv("FUSEWRIGHT_CACHE_MIB", "0", 1);
   clear_caches();
   const double before = statistics().compile_seconds;
   engine.program.run(inputs);

@@ -42,7 +42,9 @@ int info_command(const Flags& flags) {
   for (const Device device : found.devices) devices.push_back(device.str());
   if (flags.json) {
     const Json cache{{"max_kernels", found.max_cached_kernels},
-                     {"max_bytes", found.max_cached_bytes}};
+                     {"max_bytes", found.max_cached_bytes},
+                     {"folder", found.disk_cache_folder},
+                     {"max_disk_bytes", found.max_disk_cache_bytes}};
     std::cout << Json{{"version", found.version},
                       {"devices", devices},
                       {"cpu", found.cpu},
@@ -52,7 +54,7 @@ int info_command(const Flags& flags) {
                       {"cache", cache},
                       {"why_no_cuda", found.why_no_cuda},
                       {"why_no_nvrtc", found.why_no_nvrtc}}
-                     .dump(2)
+                     .dump(2, ' ', false, Json::error_handler_t::replace)
               << '\n';
     return 0;
   }
@@ -70,6 +72,10 @@ int info_command(const Flags& flags) {
   if (!found.why_no_nvrtc.empty()) row("NVRTC", "unavailable: " + found.why_no_nvrtc);
   row("cache", fmt::format("in memory: up to {} kernels, and {} MiB of freed tensors",
                            found.max_cached_kernels, found.max_cached_bytes >> 20));
+  row("disk cache", found.disk_cache_folder.empty()
+                        ? "off"
+                        : fmt::format("up to {} MiB in {}", found.max_disk_cache_bytes >> 20,
+                                      found.disk_cache_folder));
   return 0;
 }
 

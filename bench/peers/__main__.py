@@ -74,6 +74,8 @@ def main() -> None:
         raise SystemExit("PyTorch finds no GPU")
     keep_freed_memory()
     torch.backends.cudnn.allow_tf32 = False
+    # First calls are timed with nothing cached.
+    os.environ["FUSEWRIGHT_CACHE_MIB"] = "0"
     # JAX would otherwise take most of a GPU's memory for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     library = arguments.build / "lib" / "libthreaded_copy.so"

@@ -11,6 +11,7 @@ import fusewright as fw
 import torch
 from models import model_and_batch, training_step
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 from torch_workloads import Workload
 
 from peers import engines
@@ -82,7 +83,7 @@ class Bench:
         wide = [x.double() if x.is_floating_point() else x for x in inputs]
         exact = [x.detach() for x in workload.bind(workload.function, wide)()]
         for name, call in calls.items():
-            results = [x if isinstance(x, Tensor) else torch.from_dlpack(x) for x in call()]
+            results = [x if isinstance(x, Tensor) else from_dlpack(x) for x in call()]
             _check(f"{workload.name} through {name}", results, exact)
         calls[FLOOR] = engines.copy_floor(inputs + results, self.copy_library)
         del wide, exact, results

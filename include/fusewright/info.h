@@ -25,6 +25,9 @@ struct Info {
   /// Each is empty if there is no obstacle.
   std::string why_no_cuda;
   std::string why_no_nvrtc;
+  /// Where compiled kernels are kept for later processes, and the bound on them. Empty if nowhere.
+  std::string disk_cache_folder;
+  std::int64_t max_disk_cache_bytes = 0;
 };
 
 Info info();
@@ -38,11 +41,14 @@ struct Statistics {
   std::int64_t cached_bytes = 0;
   /// Host memory that has been taken from the system, in blocks of 32 KiB or more.
   std::int64_t allocated_bytes = 0;
+  /// Those that came from the disk cache, and so were not compiled.
+  std::int64_t kernels_read = 0;
 };
 
 Statistics statistics();
 
-/// Drops cached kernels that no function uses, and returns cached memory to the system.
+/// Drops cached kernels that no function uses, and returns cached memory to the system. The disk
+/// cache stays.
 void clear_caches();
 
 }  // namespace fusewright

@@ -19,9 +19,11 @@ void bind_process(nb::module_& module) {
       .def_ro("vector_bits", &Info::vector_bits)
       .def_ro("threads", &Info::threads)
       .def_ro("libraries", &Info::libraries)
+      .def_ro("disk_cache_folder", &Info::disk_cache_folder)
       .def_ro("why_no_cuda", &Info::why_no_cuda);
   nb::class_<Statistics>(module, "Statistics", "Counts for the whole process.")
       .def_ro("kernels_compiled", &Statistics::kernels_compiled)
+      .def_ro("kernels_read", &Statistics::kernels_read)
       .def_ro("compile_seconds", &Statistics::compile_seconds);
   module.def("info", info, WithoutGil());
   module.def("statistics", statistics, WithoutGil());

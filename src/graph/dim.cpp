@@ -13,6 +13,9 @@ namespace {
 
 using detail::DimTerm;
 
+constexpr std::size_t max_terms = 4096;
+constexpr std::size_t max_factors = 64;
+
 std::int64_t checked_add(std::int64_t a, std::int64_t b) {
   std::int64_t result = 0;
   if (__builtin_add_overflow(a, b, &result))
@@ -131,9 +134,15 @@ Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (!a.terms_ && !b.terms_) return checked_multiply(a.constant_, b.constant_);
+  const std::vector<DimTerm> lefts = DimTerm::split(a);
+  const std::vector<DimTerm> rights = DimTerm::split(b);
+  if (std::min(lefts.size(), rights.size()) > 1 && lefts.size() * rights.size() > max_terms)
+    detail::fail("a product of named sizes has more terms than the limit of {}", max_terms);
   std::vector<DimTerm> terms;
-  for (const DimTerm& left : DimTerm::split(a)) {
-    for (const DimTerm& right : DimTerm::split(b)) {
+  for (const DimTerm& left : lefts) {
+    for (const DimTerm& right : rights) {
+      if (left.factors.size() + right.factors.size() > max_factors)
+        detail::fail("a product of named sizes has more factors than the limit of {}", max_factors);
       DimTerm& term = terms.emplace_back();
       term.coefficient = checked_multiply(left.coefficient, right.coefficient);
       std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors));

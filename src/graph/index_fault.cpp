@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "graph/fail.h"
+#include "graph/fork.h"
 
 namespace fusewright::detail {
 namespace {
@@ -25,7 +26,7 @@ Names& names() {
 std::int64_t operation_code(const std::string& operation) {
   std::uint32_t hash = 0;
   for (const char letter : operation) hash = hash * 131 + static_cast<unsigned char>(letter);
-  const std::scoped_lock lock(names().mutex);
+  const SharedStateLock lock(names().mutex);
   return names().by_code.emplace(std::int64_t{hash} + 1, operation).first->first;
 }
 
@@ -38,7 +39,7 @@ void report_fault(IndexFault* fault, std::int64_t operation, std::int64_t index,
 }
 
 void throw_index_error(const IndexFault& fault) {
-  const std::scoped_lock lock(names().mutex);
+  const SharedStateLock lock(names().mutex);
   throw IndexError(fmt::format("{}: index {} is out of range for an axis of size {}",
                                names().by_code[fault.operation], fault.index, fault.size),
                    fault.index, fault.size);

@@ -8,6 +8,8 @@ namespace detail {
 namespace {
 
 thread_local const Label* current_label = nullptr;
+thread_local int budgets_open = 0;
+thread_local std::int64_t nodes_made = 0;
 
 // Freeing a node frees its operands. Queueing them keeps a long chain off the stack.
 void destroy(const Node* node) {
@@ -35,11 +37,23 @@ const Node& Node::of(const Value& value) {
 }
 
 Value Node::make(Node node) {
+  // A long list of operands takes the room of several nodes.
+  if (budgets_open > 0) nodes_made += 1 + std::ssize(node.operands) / 16;
+  if (NodeBudget::is_spent())
+    fail("the graph has more nodes than the limit of {}", NodeBudget::most);
   if (!node.label && current_label != nullptr) node.label = *current_label;
   Value value;
   value.node_ = std::shared_ptr<const Node>(new Node(std::move(node)), destroy);
   return value;
 }
+
+NodeBudget::NodeBudget() { ++budgets_open; }
+
+NodeBudget::~NodeBudget() {
+  if (--budgets_open == 0) nodes_made = 0;
+}
+
+bool NodeBudget::is_spent() { return nodes_made > most; }
 
 LabelScope::LabelScope(Label label) : label_(std::move(label)), outer_(current_label) {
   if (label_) current_label = &label_;

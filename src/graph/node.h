@@ -130,6 +130,19 @@ struct Node {
   const Call& call() const { return *std::get<std::shared_ptr<const Call>>(payload); }
 };
 
+/// While it lives, this thread may make only so many nodes. A short file can ask for any number.
+class NodeBudget {
+ public:
+  static constexpr std::int64_t most = 4'000'000;
+
+  NodeBudget();
+  NodeBudget(const NodeBudget&) = delete;
+  NodeBudget& operator=(const NodeBudget&) = delete;
+  ~NodeBudget();
+
+  static bool is_spent();
+};
+
 /// Labels the nodes that this thread makes while the scope lives.
 class LabelScope {
  public:

@@ -8,6 +8,8 @@
 
 namespace fusewright::detail {
 
+inline constexpr std::size_t max_graph_text_bytes = std::size_t{32} << 20;
+
 /// Throws with the path and the cause if the file cannot be read.
 std::ifstream open_for_reading(const std::filesystem::path& path);
 

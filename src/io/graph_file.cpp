@@ -8,6 +8,7 @@
 #include "graph/promotion.h"
 #include "graph/shape.h"
 #include "io/evaluator.h"
+#include "io/files.h"
 #include "io/program_data.h"
 #include "runtime/cell.h"
 
@@ -19,15 +20,24 @@ namespace {
 
 constexpr std::size_t max_mistakes = 50;
 
+std::string_view within_limit(std::string_view text, const std::string& source_name) {
+  if (text.size() > max_graph_text_bytes)
+    fail("{}: the graph is longer than the limit of {} MiB", source_name,
+         max_graph_text_bytes >> 20);
+  return text;
+}
+
 class GraphReader {
  public:
   GraphReader(std::string_view text, std::string source_name, Retyping retyping = {})
-      : parser_(text), source_name_(std::move(source_name)), retyping_(std::move(retyping)) {
+      : parser_(within_limit(text, source_name)),
+        source_name_(std::move(source_name)),
+        retyping_(std::move(retyping)) {
     evaluator_.retype = retyping_;
   }
 
   Program read_file() {
-    while (!parser_.at_end() && mistakes_.size() < max_mistakes) {
+    while (!parser_.at_end() && mistakes_.size() < max_mistakes && !NodeBudget::is_spent()) {
       attempt([&] { statement(); });
       parser_.skip_line();
     }
@@ -197,24 +207,23 @@ class GraphReader {
           Cell::holding({.tensor = Tensor::empty(values_of(shape), dtype), .has_values = false}));
     evaluator_.values[name] = state_inputs_.emplace_back(
         make_input(name, retyping_.state[state_.size()].tensor().dtype(), shape));
+    state_positions_[name] = static_cast<int>(state_.size());
     state_.push_back({is_parameter, keys.empty() ? std::vector{name} : keys});
   }
 
   /// The name keeps its old value for the rest of the file.
   void update() {
     const Token name = parser_.expect_name();
-    const auto target = std::ranges::find(state_inputs_, name.text, [](const Value& input) {
-      return std::string_view(Node::of(input).name());
-    });
-    if (target == state_inputs_.end())
+    const auto found = state_positions_.find(name.text);
+    if (found == state_positions_.end())
       throw Mistake{name.position, fmt::format("'{}' is not a param or a buffer", name.text)};
     parser_.expect("=");
+    const auto target = state_inputs_.begin() + found->second;
     const Value value = right_hand_side(1).front();
     if (value.shape() != target->shape() ||
         is_floating(value.dtype()) != is_floating(target->dtype()))
       fail("assign: cannot write {} into {}", type_of(value), type_of(*target));
-    updates_[static_cast<int>(target - state_inputs_.begin())] =
-        convert_to(value, {target->dtype()});
+    updates_[found->second] = convert_to(value, {target->dtype()});
   }
 
   Dim declared_size(const Expression& expression) {
@@ -249,6 +258,7 @@ class GraphReader {
     parser_.expect_end_of_line();
   }
 
+  NodeBudget budget_;
   SizeWatch watch_;
   Parser parser_;
   std::string source_name_;
@@ -257,6 +267,7 @@ class GraphReader {
   Trace trace_;
   std::vector<StateDeclaration> state_;
   std::vector<Value> state_inputs_;
+  std::map<std::string, int, std::less<>> state_positions_;
   std::map<int, Value> updates_;
   std::set<std::string_view> output_names_;
   std::vector<Mistake> mistakes_;

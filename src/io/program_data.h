@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "graph/fork.h"
 #include "graph/print.h"
 #include "io/recipe.h"
 #include "runtime/tracing.h"
@@ -42,7 +43,7 @@ struct ProgramData {
   std::shared_ptr<DType> precision = std::make_shared<DType>(original.precision());
   Function<std::vector<Tensor>(std::vector<Tensor>)> function = {};
   mutable RecipeRunner runner = {};
-  mutable std::mutex mutex = {};
+  mutable Mutex mutex = {};
   mutable std::map<std::vector<DType>, TypedGraph> retyped = {};
 
   static Program make(Recording recording, std::vector<StateDeclaration> state,

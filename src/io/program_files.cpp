@@ -30,8 +30,15 @@ Program load_saved_program(const std::filesystem::path& path) {
 }  // namespace
 
 void Program::save(const std::filesystem::path& path) const {
+  const auto loadable_text = [&] {
+    std::string text = dump(Emit::graph);
+    if (text.size() > max_graph_text_bytes)
+      fail("{}: the graph is longer than the limit of {} MiB, so it could not be loaded",
+           path.string(), max_graph_text_bytes >> 20);
+    return text;
+  };
   if (path.extension() == ".safetensors")
-    return SafetensorsFile{tensors_of(data_->members()), {{graph_key, dump(Emit::graph)}}}.write(
+    return SafetensorsFile{tensors_of(data_->members()), {{graph_key, loadable_text()}}}.write(
         path);
   if (path.extension() != ".fw")
     fail("{}: the name of a saved program must end in .safetensors, or in .fw for a graph file",
@@ -41,7 +48,7 @@ void Program::save(const std::filesystem::path& path) const {
         "{}: a graph file cannot hold the tensors that this program captured; save it as "
         ".safetensors",
         path.string());
-  write_atomically(path, {dump(Emit::graph)});
+  write_atomically(path, {loadable_text()});
 }
 
 Program load(const std::filesystem::path& path) {
@@ -51,7 +58,12 @@ Program load(const std::filesystem::path& path) {
   if (path.extension() == ".npy")
     fail("{}: cannot load a .npy file as a program; use a .fw, .onnx or .safetensors file",
          path.string());
-  return parse_graph(std::string(std::istreambuf_iterator<char>(file), {}), path.string());
+  // Reading stops just past the limit, since a device or a pipe may have no end.
+  std::string text;
+  for (std::istreambuf_iterator<char> next(file), end;
+       next != end && text.size() <= max_graph_text_bytes; ++next)
+    text += *next;
+  return parse_graph(text, path.string());
 }
 
 Program load(const std::filesystem::path& path, Device device) {

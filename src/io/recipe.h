@@ -8,6 +8,7 @@
 #include <mutex>
 #include <set>
 
+#include "graph/fork.h"
 #include "io/retyping.h"
 
 namespace fusewright::detail {
@@ -52,7 +53,7 @@ class RecipeRunner {
   using Compiled = Function<std::vector<Tensor>(std::vector<Tensor>)>;
   static constexpr std::size_t capacity = 64;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::set<int> needed_;
   std::map<std::string, Compiled> functions_;
 };

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "graph/fail.h"
+#include "graph/fork.h"
 #include "graph/shape.h"
 
 namespace fusewright::detail {
@@ -55,7 +56,7 @@ int class_of(std::int64_t bytes) {
 
 void* take_cached(int size_class) {
   Bin& bin = cache().bins[size_class];
-  const std::scoped_lock lock(bin.mutex);
+  const SharedStateLock lock(bin.mutex);
   void* block = bin.first;
   if (block != nullptr) {
     bin.first = *static_cast<void**>(block);
@@ -121,7 +122,7 @@ void free_host(void* block, std::int64_t bytes) {
   const int size_class = class_of(bytes);
   shrink_cache_to(max_cached_bytes - capacity_of(size_class));
   Bin& bin = cache().bins[size_class];
-  const std::scoped_lock lock(bin.mutex);
+  const SharedStateLock lock(bin.mutex);
   *static_cast<void**>(block) = bin.first;
   bin.first = block;
   cache().bytes += capacity_of(size_class);

@@ -9,7 +9,13 @@ namespace fusewright::detail {
 
 inline constexpr std::int64_t max_cached_bytes = std::int64_t{1} << 30;
 
-/// Aligned to a cache line. Throws if there is no memory.
+#ifdef FUSEWRIGHT_GUARD_PAGES
+inline constexpr bool has_guard_pages = true;
+#else
+inline constexpr bool has_guard_pages = false;
+#endif
+
+/// Aligned to a cache line, or with guard pages to 16 bytes. Throws if there is no memory.
 void* allocate_host(std::int64_t bytes);
 /// `bytes` is what was asked for.
 void free_host(void* block, std::int64_t bytes);

@@ -53,9 +53,11 @@ class Backend {
   virtual double time(const std::function<void()>& work) const = 0;
 
   virtual Target target(const JitOptions& options) const = 0;
-  /// Tells apart all the options that change the code of one kernel.
+  /// Tells apart all the processors, options and compilers that change the code of one kernel.
   virtual std::string code_key(const JitOptions& options) const = 0;
-  virtual std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
+  /// Returns bytes that any process with the same `code_key` can load.
+  virtual std::string compile(const Kernel& kernel, const JitOptions& options) const = 0;
+  virtual std::shared_ptr<const LoadedKernel> load(const Kernel& kernel, const std::string& image,
                                                    const JitOptions& options) const = 0;
   /// A call of fixed sizes, whose result is not empty.
   virtual std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call,

@@ -1,11 +1,11 @@
 #include <omp.h>
-#include <pthread.h>
 
 #include <chrono>
 #include <cstring>
 
 #include "codegen/cpu/compiler.h"
 #include "graph/float_mode.h"
+#include "graph/fork.h"
 #include "runtime/allocator.h"
 #include "runtime/backend.h"
 #include "runtime/cpu_sort.h"
@@ -13,9 +13,6 @@
 
 namespace fusewright::detail {
 namespace {
-
-/// OpenMP's threads do not survive `fork`, and waiting for them would hang the child.
-bool is_forked_child = false;
 
 class CpuKernel final : public LoadedKernel {
  public:
@@ -39,10 +36,6 @@ class CpuKernel final : public LoadedKernel {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() {
-    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-  }
-
   void* allocate(std::int64_t bytes) const override { return allocate_host(bytes); }
 
   void deallocate(void* block, std::int64_t bytes) const override { free_host(block, bytes); }
@@ -73,15 +66,19 @@ class CpuBackend final : public Backend {
 
   std::string code_key(const JitOptions& options) const override {
     const cpu::Cpu& chosen = cpu::cpu_named(options.cpu);
-    return chosen.name + " " + chosen.features;
+    return chosen.name + " " + chosen.features + cpu::compiler_ids();
   }
 
-  std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
+  std::string compile(const Kernel& kernel, const JitOptions& options) const override {
+    return kernel.sort ? "" : cpu::compile(kernel, cpu::cpu_named(options.cpu));
+  }
+
+  std::shared_ptr<const LoadedKernel> load(const Kernel& kernel, const std::string& image,
                                            const JitOptions& options) const override {
     if (kernel.sort)
       return std::make_shared<CpuKernel>(
           cpu::Code{{cpu_sort(kernel.buffers.front().dtype, kernel.sort->descending)}, nullptr});
-    return std::make_shared<CpuKernel>(cpu::compile(kernel, cpu::cpu_named(options.cpu)));
+    return std::make_shared<CpuKernel>(cpu::load(kernel, image, cpu::cpu_named(options.cpu)));
   }
 
   std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads) const override {
@@ -91,7 +88,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-int usable_threads(int wanted) { return is_forked_child ? 1 : wanted; }
+// OpenMP's threads do not survive `fork`, and waiting for them would hang the child.
+int usable_threads(int wanted) { return fork_depth() > 0 ? 1 : wanted; }
 
 const Backend& cpu_backend() {
   static const auto* const backend = new CpuBackend;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "autodiff/backward.h"
+#include "graph/fork.h"
 #include "runtime/invocation.h"
 #include "runtime/signature_cache.h"
 
@@ -31,7 +32,7 @@ class DeferredBackward : public std::enable_shared_from_this<DeferredBackward> {
                                    const std::vector<Tensor>& cotangents);
 
   std::shared_ptr<const Specialisation> function_;
-  std::mutex mutex_;
+  Mutex mutex_;
   SplitTrace halves_;
   /// Null until the first call.
   std::shared_ptr<const Specialisation> forward_;

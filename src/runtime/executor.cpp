@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/allocator.h"
 #include "runtime/environment.h"
 #include "runtime/executable.h"
 #include "runtime/kernel_cache.h"
@@ -37,18 +38,27 @@ class PlanExecutor final : public Executable {
     }
     for (const Dim& bytes : plan_->slot_bytes) {
       slot_offsets_.push_back(arena_bytes_);
-      arena_bytes_ += round_up(bytes.substitute(sizes).value(), arena_alignment);
+      arena_bytes_ +=
+          round_up(slot_bytes_.emplace_back(bytes.substitute(sizes).value()), arena_alignment);
     }
   }
 
   void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
     std::optional<Allocation> arena;
-    std::byte* temporaries =
-        slot_offsets_.empty() ? nullptr : arena.emplace(plan_->device, arena_bytes_).data();
+    std::vector<std::unique_ptr<Allocation>> guarded_slots;
+    if (has_guard_pages) {
+      guarded_slots.reserve(slot_bytes_.size());
+      for (const std::int64_t bytes : slot_bytes_)
+        guarded_slots.push_back(std::make_unique<Allocation>(plan_->device, bytes));
+    } else if (!slot_offsets_.empty()) {
+      arena.emplace(plan_->device, arena_bytes_);
+    }
+    const auto temporary = [&](int slot) {
+      return arena ? arena->data() + slot_offsets_[slot] : guarded_slots[slot]->data();
+    };
     IndexFault fault;
     const auto address = [&](const Location& location) -> const void* {
-      if (location.area == Location::Area::arena)
-        return temporaries + slot_offsets_[location.index];
+      if (location.area == Location::Area::arena) return temporary(location.index);
       if (location.area == Location::Area::output) return outputs[location.index].data();
       if (location.area == Location::Area::fault)
         return device_fault_ != nullptr ? device_fault_ : &fault;
@@ -73,8 +83,8 @@ class PlanExecutor final : public Executable {
     for (const auto& [output, slot] : plan_->deferred) {
       if (outputs[output].size() > 0)
         backend_of(plan_->device)
-            .copy(write_access(outputs[output]), temporaries + slot_offsets_[slot],
-                  outputs[output].nbytes(), Backend::Direction::within);
+            .copy(write_access(outputs[output]), temporary(slot), outputs[output].nbytes(),
+                  Backend::Direction::within);
     }
   }
 
@@ -127,6 +137,7 @@ class PlanExecutor final : public Executable {
 
   std::shared_ptr<const LoadedPlan> plan_;
   std::vector<Binding> bindings_;
+  std::vector<std::int64_t> slot_bytes_;
   std::vector<std::int64_t> slot_offsets_;
   std::int64_t arena_bytes_ = 0;
   std::size_t most_buffers_ = 0;

@@ -5,6 +5,7 @@
 #include "codegen/cuda/nvrtc.h"
 #include "runtime/allocator.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/disk_cache.h"
 #include "runtime/environment.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/onednn.h"
@@ -15,6 +16,7 @@ using namespace detail;
 
 Info info() {
   const cpu::Cpu& chosen = cpu::cpu_named("");
+  const DiskCache disk;
   Info result{.version = FUSEWRIGHT_VERSION,
               .devices = usable_gpus(),
               .cpu = chosen.name,
@@ -24,7 +26,9 @@ Info info() {
               .max_cached_kernels = max_cached_kernels,
               .max_cached_bytes = max_cached_bytes,
               .why_no_cuda = usable_gpus().empty() ? cuda::why_unavailable(0) : "",
-              .why_no_nvrtc = cuda::why_no_nvrtc()};
+              .why_no_nvrtc = cuda::why_no_nvrtc(),
+              .disk_cache_folder = disk.folder(),
+              .max_disk_cache_bytes = disk.max_bytes()};
   result.devices.insert(result.devices.begin(), Device::cpu());
   if (const int version = cuda::driver().version; version > 0)
     result.libraries["CUDA driver"] = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
@@ -43,8 +47,10 @@ Statistics statistics() {
 void clear_caches() {
   clear_kernel_cache();
   cpu_backend().release_cached_memory();
-  for (const cuda::Gpu* gpu : cuda::Gpu::started())
-    cuda_backend(gpu->index()).release_cached_memory();
+  for (const cuda::Gpu* gpu : cuda::Gpu::started()) {
+    // A child of `fork` has lost its parent's GPUs.
+    if (cuda::driver().obstacle.empty()) cuda_backend(gpu->index()).release_cached_memory();
+  }
 }
 
 }  // namespace fusewright

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/fork.h"
 #include "runtime/specialisation.h"
 
 namespace fusewright::detail {
@@ -32,7 +33,7 @@ class Invocation {
   bool may_overwrite_;
 
   // Bound on first use, since `vjp` may run another forward function instead.
-  mutable std::mutex binding_;
+  mutable Mutex binding_;
   /// By the results that are written over arguments.
   mutable std::vector<std::pair<std::vector<Update>, std::unique_ptr<Executable>>> executables_;
   mutable std::atomic<const Executable*> ready_{nullptr};

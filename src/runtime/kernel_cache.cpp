@@ -9,7 +9,10 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "codegen/build_id.h"
 #include "graph/float_mode.h"
+#include "graph/fork.h"
+#include "runtime/disk_cache.h"
 #include "runtime/environment.h"
 
 namespace fusewright::detail {
@@ -26,7 +29,7 @@ struct Entry {
 class Cache {
  public:
   std::shared_ptr<Entry> find_or_add(std::string key) {
-    const std::scoped_lock lock(mutex_);
+    const SharedStateLock lock(mutex_);
     if (const auto found = by_key_.find(key); found != by_key_.end()) {
       recent_.splice(recent_.begin(), recent_, found->second);
       return recent_.front();
@@ -42,19 +45,24 @@ class Cache {
   }
 
   void count_compilation(double seconds) {
-    const std::scoped_lock lock(mutex_);
+    const SharedStateLock lock(mutex_);
     ++statistics_.kernels_compiled;
     statistics_.compile_seconds += seconds;
   }
 
+  void count_reading() {
+    const SharedStateLock lock(mutex_);
+    ++statistics_.kernels_read;
+  }
+
   Statistics statistics() {
-    const std::scoped_lock lock(mutex_);
+    const SharedStateLock lock(mutex_);
     statistics_.kernels_cached = std::ssize(recent_);
     return statistics_;
   }
 
   void clear() {
-    const std::scoped_lock lock(mutex_);
+    const SharedStateLock lock(mutex_);
     by_key_.clear();
     recent_.clear();
   }
@@ -72,19 +80,41 @@ Cache& cache() {
   return *instance;
 }
 
+/// On disk, an image follows the name under which it was compiled, which is no part of the key.
+std::shared_ptr<const LoadedKernel> read_or_compile(Kernel kernel, const std::string& code_key,
+                                                    const Backend& backend,
+                                                    const JitOptions& options) {
+  static const auto* const own_id =
+      new std::string(build_id_of(reinterpret_cast<const void*>(&cache)));
+  const std::string key = *own_id + "\n" + code_key;
+  const DiskCache disk;
+  if (const std::optional<std::string> stored = disk.read(key)) {
+    kernel.name = stored->substr(0, stored->find('\n'));
+    auto loaded = backend.load(kernel, stored->substr(kernel.name.size() + 1), options);
+    cache().count_reading();
+    log_event(fmt::format("read {} from the disk cache", kernel.name));
+    return loaded;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const std::string image = backend.compile(kernel, options);
+  auto loaded = backend.load(kernel, image, options);
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  cache().count_compilation(seconds);
+  log_event(fmt::format("compiled {} in {:.1f} ms", kernel.name, 1e3 * seconds));
+  disk.write(key, kernel.name + "\n" + image);
+  return loaded;
+}
+
 std::shared_ptr<const LoadedKernel> load_one(const Kernel& kernel, const Backend& backend,
                                              const JitOptions& options) {
+  const ForkGuard guard;
+  const std::string key = backend.code_key(options) + "\n" + print_kernel(kernel, false);
+  // Two GPUs of one kind share their code, but each loads its own copy.
   const std::shared_ptr<Entry> entry =
-      cache().find_or_add(backend.code_key(options) + "\n" + print_kernel(kernel, false));
-  const std::scoped_lock lock(entry->mutex);
-  if (!entry->kernel) {
-    const auto start = std::chrono::steady_clock::now();
-    entry->kernel = backend.load(kernel, options);
-    const double seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    cache().count_compilation(seconds);
-    log_event(fmt::format("compiled {} in {:.1f} ms", kernel.name, 1e3 * seconds));
-  }
+      cache().find_or_add(fmt::format("{}\n{}", fmt::ptr(&backend), key));
+  const SharedStateLock lock(entry->mutex);
+  if (!entry->kernel) entry->kernel = read_or_compile(kernel, key, backend, options);
   return entry->kernel;
 }
 

@@ -9,7 +9,8 @@ namespace fusewright::detail {
 /// A function keeps its own kernels alive, so this only bounds those that might be wanted again.
 inline constexpr std::size_t max_cached_kernels = 1024;
 
-/// Compiles, in parallel, each kernel whose code is not among those used most recently.
+/// Compiles, in parallel, each kernel whose code is neither among those used most recently nor on
+/// disk.
 std::vector<std::shared_ptr<const LoadedKernel>> load_cached(
     const std::vector<const Kernel*>& kernels, const Backend& backend, const JitOptions& options);
 

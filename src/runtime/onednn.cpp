@@ -10,6 +10,7 @@
 
 #include "graph/fail.h"
 #include "graph/float_mode.h"
+#include "graph/fork.h"
 #include "graph/products.h"
 #include "runtime/tensor_data.h"
 
@@ -297,6 +298,8 @@ std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads
     return std::make_shared<EmptyProduct>(call);
   if (call.op == Op::matmul) return std::make_shared<MatmulCall>(call);
   try {
+    // oneDNN keeps its primitives in one cache, under a lock.
+    const ForkGuard guard;
     return std::make_shared<ConvolutionCall>(call, usable_threads(threads));
   } catch (const dnnl::error& error) {
     fail("{}: oneDNN {}", call.str(), error.what());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "graph/fork.h"
 #include "graph/simplify.h"
 #include "runtime/cell.h"
 
@@ -114,7 +115,7 @@ class Prelude {
   std::unique_ptr<Executable> executable_;
   Device device_;
   std::vector<std::pair<Sizes, DType>> types_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::optional<Stamp>> stamps_;
   Results results_;
 };

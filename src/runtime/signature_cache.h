@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 
+#include "graph/fork.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail {
@@ -70,7 +71,7 @@ class SignatureCache {
     }
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<Signature, Slot> slots_;
   std::uint64_t uses_ = 0;
 };

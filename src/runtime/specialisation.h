@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "graph/fork.h"
 #include "runtime/executable.h"
 #include "runtime/inspection.h"
 #include "runtime/pattern.h"
@@ -37,7 +38,7 @@ class Specialisation {
   Pattern pattern_;
   JitOptions options_;
   Device device_;
-  mutable std::mutex compiling_;
+  mutable Mutex compiling_;
   mutable std::map<std::vector<Update>, Binder> binders_;
 };
 

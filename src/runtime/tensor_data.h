@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "fuser/lower.h"
+#include "graph/fork.h"
 #include "runtime/backend.h"
 
 namespace fusewright::detail {
@@ -49,7 +50,7 @@ struct Storage {
   std::atomic<std::uint64_t> identity{0};
 
   /// A library's rearranged copies of the contents, which go when these do.
-  std::mutex packing;
+  Mutex packing;
   std::vector<std::shared_ptr<const void>> packed;
 };
 

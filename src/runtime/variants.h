@@ -2,6 +2,7 @@
 
 // Decides when a function is traced again, and which of its sizes then have names.
 
+#include "graph/fork.h"
 #include "runtime/deferred_backward.h"
 
 namespace fusewright::detail {
@@ -38,7 +39,7 @@ class Variants {
   FlatFunction<Value> traced_;
   JitOptions options_;
   std::vector<Shape> shapes_;
-  std::mutex mutex_;
+  Mutex mutex_;
   /// From the oldest, which has the fewest names and so the best code.
   std::vector<Variant> variants_;
 };

@@ -6,11 +6,13 @@
 #include <fstream>
 #include <random>
 
-#include "codegen/cpu/target.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::tests {
 namespace {
+
+// Tests count compilations, also when they are started by hand.
+[[maybe_unused]] const int disk_cache_is_off = setenv("FUSEWRIGHT_CACHE_MIB", "0", 0);
 
 struct TensorMatcher {
   using is_gtest_matcher = void;
@@ -58,10 +60,11 @@ struct TensorMatcher {
 void PrintTo(const Engine& engine, std::ostream* stream) { *stream << engine.name; }
 
 std::vector<Engine> vector_widths() {
-  const detail::cpu::Cpu& host = detail::cpu::cpu_named("");
-  std::vector<Engine> engines{{fmt::format("Fused{}", host.vector_bits), {}}};
-  if (host.is_x86 && host.vector_bits > 256) engines.push_back({"Fused256", {.cpu = "x86-64-v3"}});
-  if (host.is_x86 && host.vector_bits > 128) engines.push_back({"Fused128", {.cpu = "x86-64-v2"}});
+  const int bits = info().vector_bits;
+  std::vector<Engine> engines{{fmt::format("Fused{}", bits), {}}};
+  // Only x86 has wider vectors.
+  if (bits > 256) engines.push_back({"Fused256", {.cpu = "x86-64-v3"}});
+  if (bits > 128) engines.push_back({"Fused128", {.cpu = "x86-64-v2"}});
   return engines;
 }
 
@@ -116,7 +119,11 @@ Tensor random_tensor(const Sizes& shape, DType dtype, double low, double high, u
 
 Tensor edge_values(DType dtype) {
   if (!is_floating(dtype)) {
-    const auto [lowest, highest] = detail::range_of(dtype);
+    const int bits = dtype == bool_ ? 1 : 8 * static_cast<int>(size_of(dtype));
+    const bool is_signed = dtype != bool_ && dtype != u8;
+    const auto highest =
+        static_cast<std::int64_t>((std::uint64_t{1} << (bits - (is_signed ? 1 : 0))) - 1);
+    const std::int64_t lowest = is_signed ? -highest - 1 : 0;
     return Tensor::from<std::int64_t>(
                {0, 1, -1, 2, -2, 3, -7, 9, 63, 100, 2049, 16777217, lowest, lowest + 1, highest})
         .to(dtype)

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "codegen/cpu/lanes.h"
+#include "codegen/cpu/library.h"
 #include "codegen/cpu/operations.h"
-#include "graph/index_fault.h"
 
 namespace fusewright::detail::cpu {
 
@@ -181,8 +181,7 @@ Vec BlockEmitter::wrap_index(const Scope& scope, const Instruction& instruction,
     builder_.when(~builder_.any(fails), {}, [&] {
       const Vec culprit =
           across_lanes(Op::maximum, select(fails, index, identity_for(builder_, Op::maximum, i64)));
-      builder_.notify({"report_fault", reinterpret_cast<void*>(&report_fault)},
-                      buffers_[kernel_.fault_buffer()],
+      builder_.notify(fault_reporter, buffers_[kernel_.fault_buffer()],
                       {builder_.index(instruction.constant.bits), builder_.first_lane(culprit),
                        size(instruction.size)});
     });

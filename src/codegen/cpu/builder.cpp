@@ -83,6 +83,9 @@ void Builder::define(const std::string& name,
   // Without these, LLVM splits 512-bit vectors for processors that once slowed down on them.
   function->addFnAttr("min-legal-vector-width", std::to_string(cpu_.vector_bits));
   function->addFnAttr("prefer-vector-width", std::to_string(cpu_.vector_bits));
+  // Only with a frame pointer does LLVM align the vectors that it spills. One that straddled two
+  // pages would make its loop several times as slow.
+  function->addFnAttr("frame-pointer", "all");
   constexpr std::array argument_names{"buffers", "sizes", "begin", "end"};
   for (llvm::Argument& argument : function->args())
     argument.setName(argument_names[argument.getArgNo()]);
@@ -230,13 +233,13 @@ Vec Builder::any(const Vec& mask) {
   return {this, bool_, 1, {state_->ir.CreateOrReduce(all_parts[0])}};
 }
 
-Vec Builder::call(const Import& function, const std::vector<Vec>& arguments, bool by_lane) {
+Vec Builder::call(const std::string& function, const std::vector<Vec>& arguments, bool by_lane) {
   auto& ir = state_->ir;
-  imports_.push_back(function);
+  imports_.insert(function);
   llvm::Type* piece = ir.getDoubleTy();
   if (!by_lane) piece = llvm::FixedVectorType::get(piece, lanes() / 2);
   const auto callee = state_->module.getOrInsertFunction(
-      function.symbol, llvm::FunctionType::get(piece, std::vector(arguments.size(), piece), false));
+      function, llvm::FunctionType::get(piece, std::vector(arguments.size(), piece), false));
   return each_part(f64, {&arguments.front(), &arguments.back()}, [&](int part) {
     std::vector<llvm::Value*> pieces(arguments.size());
     if (by_lane) {
@@ -266,9 +269,9 @@ Vec Builder::call(const Import& function, const std::vector<Vec>& arguments, boo
   });
 }
 
-void Builder::notify(const Import& function, llvm::Value* pointer,
+void Builder::notify(const std::string& function, llvm::Value* pointer,
                      const std::vector<Vec>& arguments) {
-  imports_.push_back(function);
+  imports_.insert(function);
   std::vector<llvm::Value*> values{pointer};
   std::vector<llvm::Type*> types{pointer->getType()};
   for (const Vec& argument : arguments) {
@@ -276,7 +279,7 @@ void Builder::notify(const Import& function, llvm::Value* pointer,
     types.push_back(argument[0]->getType());
   }
   auto* type = llvm::FunctionType::get(state_->ir.getVoidTy(), types, false);
-  state_->ir.CreateCall(state_->module.getOrInsertFunction(function.symbol, type), values);
+  state_->ir.CreateCall(state_->module.getOrInsertFunction(function, type), values);
 }
 
 Variable Builder::variable(const Vec& initial, int parts) {

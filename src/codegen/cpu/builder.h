@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -62,12 +63,6 @@ struct Variable {
   std::array<llvm::Value*, Vec::max_parts> slots = {};
 };
 
-/// A function outside the module, by its symbol.
-struct Import {
-  std::string symbol;
-  void* address = nullptr;
-};
-
 class Builder {
  public:
   Builder(llvm::Module& module, const Cpu& cpu);
@@ -77,7 +72,8 @@ class Builder {
 
   const Cpu& cpu() const { return cpu_; }
   int lanes() const { return cpu_.vector_bits / 32; }
-  const std::vector<Import>& imports() const { return imports_; }
+  /// The symbols of the functions outside the module that it calls.
+  const std::set<std::string>& imports() const { return imports_; }
 
   /// Defines a `PhaseFunction`. `body` gets the range of tasks.
   void define(const std::string& name,
@@ -124,10 +120,10 @@ class Builder {
   void fence();
 
   /// Calls a function of f64 registers, or with `by_lane` one of doubles, on every lane.
-  Vec call(const Import& function, const std::vector<Vec>& arguments, bool by_lane);
+  Vec call(const std::string& function, const std::vector<Vec>& arguments, bool by_lane);
 
   /// Calls a function of a pointer and i64 scalars.
-  void notify(const Import& function, llvm::Value* pointer, const std::vector<Vec>& arguments);
+  void notify(const std::string& function, llvm::Value* pointer, const std::vector<Vec>& arguments);
 
   Variable variable(const Vec& initial, int parts = 1);
   Vec get(const Variable& variable);
@@ -142,7 +138,7 @@ class Builder {
   struct State;
 
   const Cpu& cpu_;
-  std::vector<Import> imports_;
+  std::set<std::string> imports_;
   std::unique_ptr<State> state_;
 };
 

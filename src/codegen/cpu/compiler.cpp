@@ -14,10 +14,12 @@
 
 #include <atomic>
 
+#include "codegen/build_id.h"
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/library.h"
 #include "codegen/cpu/machine.h"
 #include "graph/fail.h"
+#include "graph/fork.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -78,7 +80,7 @@ class Translation {
     passes.run(module_);
   }
 
-  const std::vector<Import>& imports() const { return builder_.imports(); }
+  const std::set<std::string>& imports() const { return builder_.imports(); }
 
   std::string ir() const {
     std::string text;
@@ -97,6 +99,7 @@ class Translation {
   }
 
  private:
+  ForkGuard guard_;
   std::shared_ptr<llvm::TargetMachine> machine_;
   llvm::LLVMContext context_;
   llvm::Module module_;
@@ -107,23 +110,30 @@ class Translation {
 
 bool can_compile() { return true; }
 
-Code compile(const Kernel& kernel, const Cpu& cpu) {
-  if (!cpu.runs_here) fail("this machine cannot run code for the CPU '{}'", cpu.name);
+std::string compile(const Kernel& kernel, const Cpu& cpu) {
   Translation translation(kernel, cpu);
-  const std::string object = translation.generate(llvm::CodeGenFileType::ObjectFile);
+  return fmt::format("{}\n{}", fmt::join(translation.imports(), " "),
+                     translation.generate(llvm::CodeGenFileType::ObjectFile));
+}
 
+Code load(const Kernel& kernel, std::string_view image, const Cpu& cpu) {
+  if (!cpu.runs_here) fail("this machine cannot run code for the CPU '{}'", cpu.name);
+  const auto [imports, object] = llvm::StringRef(image).split('\n');
   // A library of its own lets each kernel be unloaded alone.
   static std::atomic<std::uint64_t> libraries{0};
   llvm::orc::LLJIT& jit = linker();
   auto& library = checked<llvm::orc::JITDylib&>(jit.createJITDylib(std::to_string(libraries++)));
   Code code{{}, std::shared_ptr<void>(&library, [](llvm::orc::JITDylib* unused) {
+              const ForkGuard guard;
               llvm::consumeError(linker().getExecutionSession().removeJITDylib(*unused));
               linker().getExecutionSession().getSymbolStringPool()->clearDeadEntries();
             })};
   llvm::orc::SymbolMap symbols;
-  for (const Import& function : translation.imports()) {
-    symbols[jit.mangleAndIntern(function.symbol)] = {
-        llvm::orc::ExecutorAddr::fromPtr(function.address), llvm::JITSymbolFlags::Callable};
+  llvm::SmallVector<llvm::StringRef> names;
+  imports.split(names, ' ', -1, false);
+  for (const llvm::StringRef name : names) {
+    symbols[jit.mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(address_of(name.str())),
+                                          llvm::JITSymbolFlags::Callable};
   }
   if (!symbols.empty()) check(library.define(llvm::orc::absoluteSymbols(std::move(symbols))));
   check(jit.addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
@@ -132,6 +142,12 @@ Code compile(const Kernel& kernel, const Cpu& cpu) {
         checked(jit.lookup(library, phase_name(kernel, i))).toPtr<PhaseFunction>());
   }
   return code;
+}
+
+std::string compiler_ids() {
+  static const auto* const ids = new std::string(
+      build_id_of(reinterpret_cast<const void*>(&llvm::createEarlyCSEPass)) + " " + sleef_id());
+  return *ids;
 }
 
 std::string print_llvm(const Kernel& kernel, const Cpu& cpu) {

@@ -23,7 +23,11 @@ struct Code {
 
 /// False in a build without LLVM, where the functions that generate code throw.
 bool can_compile();
-Code compile(const Kernel& kernel, const Cpu& cpu);
+/// Returns the names of the functions that it calls, on one line, and then an object file.
+std::string compile(const Kernel& kernel, const Cpu& cpu);
+Code load(const Kernel& kernel, std::string_view image, const Cpu& cpu);
+/// Differs between any two builds of LLVM, or of SLEEF.
+std::string compiler_ids();
 std::string print_llvm(const Kernel& kernel, const Cpu& cpu);
 std::string print_assembly(const Kernel& kernel, const Cpu& cpu);
 std::map<std::string, std::string> library_versions();

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "codegen/build_id.h"
 #include "graph/fail.h"
+#include "graph/index_fault.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -33,7 +35,7 @@ void* symbol_beside(void* neighbour, const std::string& symbol) {
 }
 
 /// The "finz" and "cinz" variants give each lane the same bits whatever its neighbours are.
-Import sleef_function(Op op, const Cpu& cpu, DType result) {
+std::string sleef_function(Op op, const Cpu& cpu, DType result) {
   std::string_view isa = cpu.is_x86 ? "sse2" : "advsimd";
   if (cpu.vector_bits > 128) isa = cpu.vector_bits == 512 ? "avx512f" : "avx2";
   std::string_view accuracy = op == Op::erfc ? "u15" : "u10";
@@ -42,23 +44,15 @@ Import sleef_function(Op op, const Cpu& cpu, DType result) {
   constexpr std::array with_quick_variant{Op::tan,   Op::asin, Op::acos, Op::atan,
                                           Op::atan2, Op::sinh, Op::cosh};
   if (result == f32 && std::ranges::count(with_quick_variant, op) > 0) accuracy = "u35";
-  const std::string symbol = fmt::format("Sleef_{}inz_{}d{}_{}{}", isa == "sse2" ? 'c' : 'f',
-                                         primitive(op).name, cpu.vector_bits / 64, accuracy, isa);
-  return {symbol, symbol_beside(reinterpret_cast<void*>(&Sleef_sin_u10), symbol)};
-}
-
-Import c_function(Op op) {
-  const std::string symbol(primitive(op).name);
-  void* address = dlsym(RTLD_DEFAULT, symbol.c_str());
-  if (address == nullptr) internal_error("the C library has no " + symbol);
-  return {symbol, address};
+  return fmt::format("Sleef_{}inz_{}d{}_{}{}", isa == "sse2" ? 'c' : 'f', primitive(op).name,
+                     cpu.vector_bits / 64, accuracy, isa);
 }
 
 Vec call_f64(Op op, const std::vector<Vec>& operands, DType dtype) {
   Builder& builder = *operands.front().builder;
-  const auto from_c = [&] { return builder.call(c_function(op), operands, true); };
-  const Import vectorised = sleef_function(op, builder.cpu(), dtype);
-  if (vectorised.address == nullptr) return from_c();
+  const auto from_c = [&] { return builder.call(std::string(primitive(op).name), operands, true); };
+  const std::string vectorised = sleef_function(op, builder.cpu(), dtype);
+  if (address_of(vectorised) == nullptr) return from_c();
   const Vec fast = builder.call(vectorised, operands, false);
   if (sleef_limit(op) == everywhere) return fast;
   const Vec beyond =
@@ -77,6 +71,17 @@ Vec call_library(Op op, const std::vector<Vec>& operands) {
   const DType dtype = operands.front().dtype;
   return convert(call_f64(op, wide, dtype), dtype);
 }
+
+void* address_of(const std::string& symbol) {
+  if (symbol == fault_reporter) return reinterpret_cast<void*>(&report_fault);
+  if (symbol.starts_with("Sleef_"))
+    return symbol_beside(reinterpret_cast<void*>(&Sleef_sin_u10), symbol);
+  void* address = dlsym(RTLD_DEFAULT, symbol.c_str());
+  if (address == nullptr) internal_error("the C library has no " + symbol);
+  return address;
+}
+
+std::string sleef_id() { return build_id_of(reinterpret_cast<const void*>(&Sleef_sin_u10)); }
 
 std::string sleef_version() {
   return fmt::format("{}.{}.{}", SLEEF_VERSION_MAJOR, SLEEF_VERSION_MINOR,

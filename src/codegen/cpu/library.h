@@ -8,6 +8,12 @@ namespace fusewright::detail::cpu {
 /// computed in f64 and rounded. No lane's result depends on the others.
 Vec call_library(Op op, const std::vector<Vec>& operands);
 
+/// The symbol under which kernels call `report_fault`.
+inline constexpr const char* fault_reporter = "report_fault";
+/// Of a function that kernels call. Null if this process lacks it.
+void* address_of(const std::string& symbol);
+
 std::string sleef_version();
+std::string sleef_id();
 
 }  // namespace fusewright::detail::cpu

@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include "graph/fail.h"
+#include "graph/fork.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -83,8 +84,9 @@ const Cpu& cpu_named(const std::string& name) {
     const char* chosen = std::getenv("FUSEWRIGHT_CPU");
     return cpu_named(chosen != nullptr && *chosen != '\0' ? chosen : "native");
   }
+  const ForkGuard guard;
   Registry& known = registry();
-  const std::scoped_lock lock(known.mutex);
+  const SharedStateLock lock(known.mutex);
   if (!known.cpus.contains(name)) known.cpus.emplace(name, describe(known, name));
   return known.cpus.at(name);
 }
@@ -92,9 +94,10 @@ const Cpu& cpu_named(const std::string& name) {
 std::shared_ptr<llvm::TargetMachine> borrow_machine(const Cpu& cpu) {
   Registry& known = registry();
   const auto give_back = [&known, &cpu](llvm::TargetMachine* machine) {
-    const std::scoped_lock lock(known.mutex);
+    const SharedStateLock lock(known.mutex);
     known.idle.emplace(&cpu, machine);
   };
+  const ForkGuard guard;
   std::unique_lock lock(known.mutex);
   auto idle = known.idle.extract(&cpu);
   lock.unlock();

@@ -18,7 +18,9 @@ const Cpu& cpu_named(const std::string& /*name*/) {
 }
 
 bool can_compile() { return false; }
-Code compile(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
+std::string compile(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
+Code load(const Kernel& /*kernel*/, std::string_view /*image*/, const Cpu& /*cpu*/) { refuse(); }
+std::string compiler_ids() { return ""; }
 std::string print_llvm(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
 std::string print_assembly(const Kernel& /*kernel*/, const Cpu& /*cpu*/) { refuse(); }
 std::map<std::string, std::string> library_versions() { return {}; }

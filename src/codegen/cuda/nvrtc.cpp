@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "codegen/build_id.h"
 #include "codegen/cuda/toolkit.h"
 #include "graph/fail.h"
 
@@ -36,6 +37,7 @@ struct Nvrtc {
   Output cubin;
   int major = 0;
   int minor = 0;
+  std::string id;
   std::vector<int> architectures;
   std::string obstacle;
 };
@@ -71,6 +73,7 @@ Nvrtc load() {
   find(count_architectures, "nvrtcGetNumSupportedArchs");
   find(list_architectures, "nvrtcGetSupportedArchs");
   if (!api.obstacle.empty()) return api;
+  api.id = build_id_of(reinterpret_cast<const void*>(version));
   int count = 0;
   version(&api.major, &api.minor);
   count_architectures(&count);
@@ -122,6 +125,8 @@ const std::vector<int>& supported_architectures() { return nvrtc().architectures
 const std::string& why_no_nvrtc() { return nvrtc().obstacle; }
 
 std::string nvrtc_version() { return fmt::format("{}.{}", nvrtc().major, nvrtc().minor); }
+
+const std::string& nvrtc_id() { return nvrtc().id; }
 
 Binary compile(const std::string& source, const std::string& arch) {
   const Nvrtc& api = nvrtc();

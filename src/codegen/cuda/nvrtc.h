@@ -16,6 +16,8 @@ struct Binary {
 const std::string& why_no_nvrtc();
 /// Such as "13.0".
 std::string nvrtc_version();
+/// Differs between any two builds of NVRTC.
+const std::string& nvrtc_id();
 int nvrtc_major_version();
 /// Compute capabilities such as 90, in rising order.
 const std::vector<int>& supported_architectures();

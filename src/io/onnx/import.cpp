@@ -162,6 +162,7 @@ class Importer {
 
   std::vector<Value> build(const std::vector<Value>& inputs, const Recipe::Contents& contents,
                            const Retyping& retype) const {
+    const NodeBudget budget;
     std::unordered_map<std::string, Value> values;
     std::unordered_map<const Node*, std::function<Tensor()>> sources;
     for (int i = 0; i < std::ssize(inputs); ++i) {

@@ -7,6 +7,7 @@
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
+#include "graph/fork.h"
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/kernels.h"
 
@@ -121,13 +122,17 @@ class CudaBackend final : public Backend {
   }
 
   std::string code_key(const JitOptions& /*options*/) const override {
-    return fmt::format("cuda:{}", gpu_.index());
+    return architecture_ + " " + nvrtc_id();
   }
 
-  std::shared_ptr<const LoadedKernel> load(const Kernel& kernel,
+  std::string compile(const Kernel& kernel, const JitOptions& /*options*/) const override {
+    const Binary binary = cuda::compile(emit_source({&kernel, 1}), architecture_);
+    return architecture_.starts_with("sm_") ? binary.cubin : binary.ptx;
+  }
+
+  std::shared_ptr<const LoadedKernel> load(const Kernel& kernel, const std::string& image,
                                            const JitOptions& /*options*/) const override {
-    const Binary binary = compile(emit_source({&kernel, 1}), architecture_);
-    return load_kernel(gpu_, kernel, architecture_.starts_with("sm_") ? binary.cubin : binary.ptx);
+    return load_kernel(gpu_, kernel, image);
   }
 
   std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call,
@@ -172,7 +177,7 @@ class CudaBackend final : public Backend {
 const Backend& cuda_backend(int index) {
   struct Slot {
     std::atomic<const Backend*> backend{nullptr};
-    std::mutex mutex;
+    Mutex mutex;
   };
   // Never destroyed, since tensors may be freed during static destruction.
   static Slot* const slots = new Slot[cuda::driver().device_count];

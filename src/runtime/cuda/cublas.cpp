@@ -9,6 +9,7 @@
 
 #include "codegen/cuda/toolkit.h"
 #include "graph/fail.h"
+#include "graph/fork.h"
 
 namespace fusewright::detail::cuda {
 namespace {
@@ -35,7 +36,7 @@ struct Cublas {
   std::string obstacle;
 
   /// Held from setting a handle's stream until its work is queued.
-  std::mutex mutex;
+  Mutex mutex;
   std::map<int, Handle> handles;
 
   Cublas() {
@@ -104,6 +105,7 @@ class MatmulCall final : public LoadedKernel {
     const int type = data_type_of(dtype_);
     Cublas& api = cublas();
     const Gpu::Current current(gpu_);
+    if (!driver().obstacle.empty()) fail("matmul on cuda:{}: {}", gpu_.index(), driver().obstacle);
     const std::scoped_lock lock(api.mutex);
     const Handle handle = api.handle_for(gpu_);
     api.check(gpu_, api.set_stream(handle, gpu_.stream()), "choosing cuBLAS's stream");

@@ -3,33 +3,18 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include "graph/fork.h"
+
 namespace fusewright::detail::cuda {
 namespace {
 
 constexpr Result stub_library = 34;
 constexpr Result no_device = 100;
+constexpr Result lost_in_fork = -1;
 
-Driver load() {
-  Driver api;
-  void* library = FUSEWRIGHT_CUDA != 0 ? dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) : nullptr;
-  if (library == nullptr) {
-    api.obstacle = FUSEWRIGHT_CUDA != 0
-                       ? "no NVIDIA driver is installed (libcuda.so.1 was not found)"
-                       : "this build was configured with FUSEWRIGHT_CUDA=OFF";
-    return api;
-  }
-  // Where cuda.h makes a name a macro for a _v2 symbol, the plain symbol has an older signature.
-  const auto find = [&]<typename Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-    if (function == nullptr)
-      api.obstacle = fmt::format("the NVIDIA driver is too old: it has no {}", name);
-  };
-  Result (*initialise)(unsigned) = nullptr;
-  Result (*get_version)(int*) = nullptr;
-  Result (*count_devices)(int*) = nullptr;
-  find(initialise, "cuInit");
-  find(get_version, "cuDriverGetVersion");
-  find(count_devices, "cuDeviceGetCount");
+/// Where cuda.h makes a name a macro for a _v2 symbol, the plain symbol has an older signature.
+template <typename Visit>
+void for_each_function(Driver& api, Visit find) {
   find(api.error_name, "cuGetErrorName");
   find(api.error_string, "cuGetErrorString");
   find(api.device, "cuDeviceGet");
@@ -60,10 +45,42 @@ Driver load() {
   find(api.unload_module, "cuModuleUnload");
   find(api.find_function, "cuModuleGetFunction");
   find(api.launch, "cuLaunchKernel");
-  // The newer one came with CUDA 12.8, and has the same signature.
-  find(api.milliseconds_between, dlsym(library, "cuEventElapsedTime_v2") != nullptr
-                                     ? "cuEventElapsedTime_v2"
-                                     : "cuEventElapsedTime");
+  find(api.milliseconds_between, "cuEventElapsedTime");
+}
+
+/// Stands in for the driver in a child of `fork`, where a call to the real one could hang.
+Driver lost_copy_of(Driver api) {
+  for_each_function(api, []<typename... Args>(Result (*&function)(Args...), const char* /*name*/) {
+    function = [](Args... /*arguments*/) { return lost_in_fork; };
+  });
+  if (api.obstacle.empty()) api.obstacle = api.describe(lost_in_fork);
+  return api;
+}
+
+Driver load() {
+  Driver api;
+  void* library = FUSEWRIGHT_CUDA != 0 ? dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (library == nullptr) {
+    api.obstacle = FUSEWRIGHT_CUDA != 0
+                       ? "no NVIDIA driver is installed (libcuda.so.1 was not found)"
+                       : "this build was configured with FUSEWRIGHT_CUDA=OFF";
+    return api;
+  }
+  const auto find = [&]<typename Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    if (function == nullptr)
+      api.obstacle = fmt::format("the NVIDIA driver is too old: it has no {}", name);
+  };
+  Result (*initialise)(unsigned) = nullptr;
+  Result (*get_version)(int*) = nullptr;
+  Result (*count_devices)(int*) = nullptr;
+  find(initialise, "cuInit");
+  find(get_version, "cuDriverGetVersion");
+  find(count_devices, "cuDeviceGetCount");
+  for_each_function(api, find);
+  // It came with CUDA 12.8, and has the same signature.
+  if (dlsym(library, "cuEventElapsedTime_v2") != nullptr)
+    find(api.milliseconds_between, "cuEventElapsedTime_v2");
   if (!api.obstacle.empty()) return api;
 
   Result result = initialise(0);
@@ -82,6 +99,9 @@ Driver load() {
 }  // namespace
 
 std::string Driver::describe(Result result) const {
+  if (result == lost_in_fork)
+    return "CUDA does not work in a child of fork once the parent has used it; start a new program "
+           "instead";
   const char* name = nullptr;
   const char* text = nullptr;
   if (error_name(result, &name) != 0 || error_string(result, &text) != 0)
@@ -91,7 +111,9 @@ std::string Driver::describe(Result result) const {
 
 const Driver& driver() {
   static const auto* const api = new Driver(load());
-  return *api;
+  static const auto* const lost = new Driver(lost_copy_of(*api));
+  static const int loaded_at = fork_depth();
+  return fork_depth() == loaded_at ? *api : *lost;
 }
 
 }  // namespace fusewright::detail::cuda

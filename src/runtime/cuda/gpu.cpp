@@ -9,6 +9,7 @@
 
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
+#include "graph/fork.h"
 
 namespace fusewright {
 namespace detail::cuda {
@@ -17,7 +18,7 @@ namespace {
 thread_local const StreamScope* innermost_scope = nullptr;
 
 struct Started {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<int, const Gpu*> gpus;
 };
 
