@@ -54,6 +54,9 @@ endforeach()
 add_test(NAME stories COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stories.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} cpu 64)
 add_test(NAME stories_cuda
   COMMAND ${with_gpu} ${CMAKE_CURRENT_SOURCE_DIR}/stories.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} cuda:0 1)
+if(CUDA_INCLUDE_DIR)
+  target_include_directories(test_sim SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+endif()
 # These need the simulator even where there is a real GPU.
 add_test(NAME sim COMMAND test_sim --gtest_brief=1)
 add_test(NAME runtime_sim COMMAND test_runtime --gtest_brief=1 --gtest_filter=CudaCounts.*:CudaFailures.*)

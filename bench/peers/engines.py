@@ -54,7 +54,8 @@ def through_xla(workload: Workload, inputs: list[Tensor]) -> Call:
 
     def call() -> Any:
         results = both(*arrays)
-        results[-1].block_until_ready()
+        if device.platform == "cpu":
+            results[-1].block_until_ready()
         return results
 
     return call

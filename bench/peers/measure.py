@@ -51,8 +51,11 @@ class Bench:
     def _seconds(self, call: Callable[[], object], count: int = 1) -> float:
         torch.get_device_module(self.device).synchronize()
         start = time.perf_counter()
-        for _ in range(count):
+        for _ in range(count - 1):
             call()
+        last = call()
+        if isinstance(last, tuple):  # XLA's results, which PyTorch does not wait for.
+            last[-1].block_until_ready()
         torch.get_device_module(self.device).synchronize()
         return (time.perf_counter() - start) / count
 

@@ -36,6 +36,8 @@ def table(rows: Rows) -> str:
     for name, times in rows.items():
         cells = [f"{1e3 * times[engine]:.3g}" for engine in engines]
         text += _line([name, *cells, *(f"{ratio(times):.2f}" for ratio in ratios.values())])
+    if JIT not in given:  # The models have a target each.
+        return text
     means = [statistics.geometric_mean(map(ratio, rows.values())) for ratio in ratios.values()]
     return text + _line(["Geometric mean", *[""] * len(engines), *(f"{x:.2f}" for x in means)])
 

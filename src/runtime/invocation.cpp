@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "graph/exit.h"
 #include "graph/fail.h"
 #include "graph/float_mode.h"
 #include "runtime/destinations.h"
@@ -28,6 +29,12 @@ class Writing {
 
   std::span<const Tensor> targets_;
 };
+
+bool has_products(const Trace& trace) {
+  const Graph graph(trace);
+  return std::ranges::any_of(sequence(graph.size()),
+                             [&](int node) { return is_product(graph[node].op); });
+}
 
 /// Copies each input that shares memory with an updated one. The result holds the copies.
 std::list<Tensor> separate_from_updates(std::vector<Argument>& inputs,
@@ -80,7 +87,9 @@ Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindi
 }
 
 const Executable& Invocation::executable() const {
-  if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
+  const Executable* ready = ready_.load(std::memory_order_acquire);
+  if (ready != nullptr && !(is_exiting() && has_products(function_->recording().trace)))
+    return *ready;
   const Executable& bound = executable({});
   ready_.store(&bound, std::memory_order_release);
   return bound;
@@ -88,6 +97,10 @@ const Executable& Invocation::executable() const {
 
 const Executable& Invocation::executable(std::span<const Update> overwrites) const {
   const std::scoped_lock lock(binding_);
+  if (is_exiting() && function_->device() == Device::cpu()) {
+    if (!at_exit_) at_exit_ = make_interpreter(function_->recording().trace)(sizes_);
+    return *at_exit_;
+  }
   for (const auto& [known, bound] : executables_) {
     if (std::ranges::equal(known, overwrites)) return *bound;
   }

@@ -36,6 +36,8 @@ class Invocation {
   mutable Mutex binding_;
   /// By the results that are written over arguments.
   mutable std::vector<std::pair<std::vector<Update>, std::unique_ptr<Executable>>> executables_;
+  /// For when the compilers and the libraries are gone.
+  mutable std::unique_ptr<Executable> at_exit_;
   mutable std::atomic<const Executable*> ready_{nullptr};
 };
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "codegen/build_id.h"
+#include "graph/exit.h"
 #include "graph/float_mode.h"
 #include "graph/fork.h"
 #include "runtime/disk_cache.h"
@@ -115,6 +116,7 @@ std::shared_ptr<const LoadedKernel> load_one(const Kernel& kernel, const Backend
       cache().find_or_add(fmt::format("{}\n{}", fmt::ptr(&backend), key));
   const SharedStateLock lock(entry->mutex);
   if (!entry->kernel) entry->kernel = read_or_compile(kernel, key, backend, options);
+  watch_for_exit();
   return entry->kernel;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/specialisation.h"
 
 #include "codegen/cpu/compiler.h"
+#include "graph/exit.h"
 #include "graph/fail.h"
 #include "graph/float_mode.h"
 #include "runtime/environment.h"
@@ -52,7 +53,7 @@ std::vector<Argument> Specialisation::all_inputs(std::span<const Argument> argum
 }
 
 bool Specialisation::is_interpreted() const {
-  return options_.reference || (device_ == Device::cpu() && !cpu::can_compile());
+  return options_.reference || (device_ == Device::cpu() && (!cpu::can_compile() || is_exiting()));
 }
 
 bool Specialisation::stops_at_nan() const {

@@ -58,8 +58,8 @@ TEST_F(DiskCache, SparesASecondProcessAllCompiling) {
 TEST_F(DiskCache, ServesCudaKernelsToo) {
   if (Device::best() == Device::cpu()) GTEST_SKIP() << info().why_no_cuda;
   for (const Device gpu : info().devices) {
-    if (gpu.index() == 0) EXPECT_TRUE(compiles(command("", gpu.str()))) << gpu;
-    compiles(command("", gpu.str()));
+    // A second GPU may be of the first one's kind.
+    EXPECT_TRUE(compiles(command("", gpu.str())) || gpu.index() > 0) << gpu;
     EXPECT_FALSE(compiles(command("", gpu.str()))) << gpu;
   }
 }

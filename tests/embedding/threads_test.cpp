@@ -137,7 +137,7 @@ struct LateCaller {
   ~LateCaller() {
     if (!is_armed) return;
     try {
-      std::fprintf(stderr, "got %d and %d\n", kept(rows_of(512)).item<int>(),
+      std::fprintf(stderr, "got %d and %d\n", kept(rows_of(32)).item<int>(),
                    parse_expression("sum(softmax(atan(x) @ transpose(x)))", {"N", 512})
                        .run({rows_of(64)})[0]
                        .item<int>());
@@ -147,15 +147,16 @@ struct LateCaller {
   }
 } late_caller;
 
-TEST(StaticDestruction, CanStillRunAndCompile) {
+TEST(StaticDestruction, CanStillCallOldAndNewFunctions) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto arm_and_exit = [] {
-    late_caller.kept = jit(total_of_softmax);
-    late_caller.kept(rows_of(512));
+    late_caller.kept = jit([](Value x) { return total_of_softmax(matmul(x, transpose(x))); });
+    late_caller.kept(rows_of(32));
     late_caller.is_armed = true;
     std::exit(0);
   };
-  EXPECT_EXIT(arm_and_exit(), ::testing::ExitedWithCode(0), "got 512 and 64");
+  EXPECT_EXIT(arm_and_exit(), ::testing::ExitedWithCode(0), "got 32 and 64");
+  EXPECT_EXIT(std::thread(arm_and_exit).join(), ::testing::ExitedWithCode(0), "got 32 and 64");
 }
 
 }  // namespace

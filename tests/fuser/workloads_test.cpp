@@ -31,6 +31,14 @@ std::string shortened(const std::string& name) {
   return text;
 }
 
+/// With enough rows that a GPU schedules it as it does the whole workload.
+std::string long_enough(const std::string& name) {
+  if (name == "box_iou" || name == "cross_entropy") return text_of(name);
+  if (name == "batch_norm_relu") return std::regex_replace(text_of(name), std::regex("56"), "32");
+  return std::regex_replace(shortened(name), std::regex(R"(\[33, )"),
+                            name == "bias_gelu" ? "[64, " : "[33, ");
+}
+
 std::vector<Tensor> inputs_for(const Program& program) {
   std::vector<Tensor> inputs;
   for (const TensorSpec& spec : program.inputs())
@@ -106,16 +114,14 @@ using CudaCounts = SimulatorTest;
 
 TEST_F(CudaCounts, WorkloadsMoveFewBytesInFullSectorsWithNoBankConflicts) {
   // Over the bytes of the inputs and outputs. These read small arrays or rows again.
-  const std::map<std::string, double> most_traffic{{"add_layer_norm", 1.5},
-                                                   {"box_iou", 5.5},
-                                                   {"cross_entropy", 2.3},
-                                                   {"rms_norm", 1.4},
-                                                   {"rope", 2.1}};
+  const std::map<std::string, double> most_traffic{
+      {"add_layer_norm", 1.5}, {"batch_norm_relu", 2.2}, {"box_iou", 11.5},
+      {"cross_entropy", 2.1},  {"rms_norm", 1.4},        {"rope", 2.1}};
   for (const auto& [name, most] : most_kernels) {
     for (const char* dtype : {"f32", "bf16"}) {
       SCOPED_TRACE(name + " in " + dtype);
       const Program program =
-          parse_graph(std::regex_replace(shortened(name), std::regex("f32"), dtype));
+          parse_graph(std::regex_replace(long_enough(name), std::regex("f32"), dtype));
       const std::vector<Tensor> inputs = inputs_for(program);
       std::vector<Tensor> arrays;
       const simulator::Counters counters = count([&] { arrays = program.run(inputs); });

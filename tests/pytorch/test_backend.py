@@ -92,6 +92,22 @@ def test_the_other_benchmarks_compute_the_same_through_jit_and_the_backend(workl
             assert (actual - wanted).norm() <= 1e-5 * wanted.norm()
 
 
+@pytest.mark.parametrize("batch", [0, 3])
+@pytest.mark.parametrize("channels", [1, 5])
+def test_a_convolution_with_odd_channels_has_the_gradients_and_strides_of_eager(batch, channels):
+    given = [torch.randn(batch, channels, 9, 8), torch.randn(7, channels, 3, 3)]
+    wanted = [x.requires_grad_() for x in given]
+    actual, expected = (
+        torch.autograd.grad(f(*wanted).sin().sum(), wanted)
+        for f in (
+            compiled(lambda x, w: 2 * torch.conv2d(x, w), dynamic=True),
+            lambda x, w: 2 * torch.conv2d(x, w),
+        )
+    )
+    assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+    assert all(x.is_contiguous() for x in actual)
+
+
 def test_a_bias_joins_the_region_after_its_product():
     model = nn.Sequential(nn.Linear(8, 8), nn.ReLU())
     assert_trains_alike(model, [torch.randn(5, 8)])

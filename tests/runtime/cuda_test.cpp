@@ -144,7 +144,7 @@ TEST_F(Cuda, AFailedCompilationKeepsTheLogAndTheSource) {
                                 detail::row_major_layouts({x}), {.is_gpu = true}, true);
   plan.steps[0].kernel.name = "not a name";
   const std::string message =
-      error_of([&] { detail::backend_of(gpu).load(plan.steps[0].kernel, {}); });
+      error_of([&] { detail::backend_of(gpu).compile(plan.steps[0].kernel, {}); });
   EXPECT_THAT(message, ::testing::ContainsRegex("fusewright.cu.*error"));
   std::smatch path;
   ASSERT_TRUE(std::regex_search(message, path, std::regex("the source is in (.*\\.cu)")));

@@ -21,7 +21,7 @@ constexpr std::string_view opcode_names =
 constexpr std::string_view modifier_names =
     "rn rz rm rp rni rzi rmi rpi ftz sat approx full lo hi wide cc l r wrap "
     "eq ne lt le gt ge equ neu ltu leu gtu geu num nan "
-    "global shared local param nc to v2 v4 uni sync bfly volatile cas wb";
+    "global shared local param nc to v2 v4 uni sync bfly volatile cas wb relaxed";
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fusewright.torch._tensors import example
+from fusewright.torch._tensors import example, example_count
 
 aten = torch.ops.aten
 # oneDNN pads channels to a multiple of this, unless they come last.
@@ -32,6 +32,8 @@ def _convolution_backward(cotangent: Tensor, x: Tensor, weight: Tensor, *setting
     *_, is_transposed, _, groups, _ = settings
     is_plain = x.is_cpu and x.dtype == torch.float32 and x.ndim == len(_CHANNELS_LAST)
     if not is_plain or is_transposed or example(groups) != 1 or example(cotangent.stride(1)) == 1:
+        return NotImplemented
+    if example_count(x) == 0:
         return NotImplemented
     if all(example(channels) % _CHANNEL_BLOCK == 0 for channels in weight.shape[:2]):
         return NotImplemented

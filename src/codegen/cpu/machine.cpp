@@ -13,6 +13,7 @@
 #include <map>
 #include <mutex>
 
+#include "graph/exit.h"
 #include "graph/fail.h"
 #include "graph/fork.h"
 
@@ -92,6 +93,7 @@ const Cpu& cpu_named(const std::string& name) {
 }
 
 std::shared_ptr<llvm::TargetMachine> borrow_machine(const Cpu& cpu) {
+  if (is_exiting()) fail("LLVM is unavailable: the process is exiting");
   Registry& known = registry();
   const auto give_back = [&known, &cpu](llvm::TargetMachine* machine) {
     const SharedStateLock lock(known.mutex);

@@ -77,7 +77,7 @@ __device__ inline void store_pack(T* target, Pack<T, N> pack, int count = N) {
      R"(__device__ inline float from_bf16(unsigned short bits) { return __uint_as_float(unsigned(bits) << 16); }
 )"},
     {"to_bf16", R"(__device__ inline unsigned short to_bf16(float value) {
-  #if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800
   unsigned short bits;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;

@@ -10,6 +10,7 @@
 
 #include "codegen/build_id.h"
 #include "codegen/cuda/toolkit.h"
+#include "graph/exit.h"
 #include "graph/fail.h"
 
 namespace fusewright::detail::cuda {
@@ -131,6 +132,7 @@ const std::string& nvrtc_id() { return nvrtc().id; }
 Binary compile(const std::string& source, const std::string& arch) {
   const Nvrtc& api = nvrtc();
   if (!api.obstacle.empty()) fail("NVRTC is unavailable: {}", api.obstacle);
+  if (is_exiting()) fail("NVRTC is unavailable: the process is exiting");
   Program program = nullptr;
   check(api.create(&program, source.c_str(), "fusewright.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, api.destroy);

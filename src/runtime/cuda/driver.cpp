@@ -45,7 +45,7 @@ void for_each_function(Driver& api, Visit find) {
   find(api.unload_module, "cuModuleUnload");
   find(api.find_function, "cuModuleGetFunction");
   find(api.launch, "cuLaunchKernel");
-  find(api.milliseconds_between, "cuEventElapsedTime");
+  find(api.milliseconds_between, "cuEventElapsedTime_v2");
 }
 
 /// Stands in for the driver in a child of `fork`, where a call to the real one could hang.
@@ -77,10 +77,12 @@ Driver load() {
   find(initialise, "cuInit");
   find(get_version, "cuDriverGetVersion");
   find(count_devices, "cuDeviceGetCount");
-  for_each_function(api, find);
-  // It came with CUDA 12.8, and has the same signature.
-  if (dlsym(library, "cuEventElapsedTime_v2") != nullptr)
-    find(api.milliseconds_between, "cuEventElapsedTime_v2");
+  for_each_function(api, [&](auto& function, const char* name) {
+    // The newer one came with CUDA 12.8, and has the same signature.
+    const bool is_old =
+        std::string_view(name) == "cuEventElapsedTime_v2" && dlsym(library, name) == nullptr;
+    find(function, is_old ? "cuEventElapsedTime" : name);
+  });
   if (!api.obstacle.empty()) return api;
 
   Result result = initialise(0);
