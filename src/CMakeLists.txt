@@ -25,6 +25,11 @@ else()
   list(FILTER sources EXCLUDE REGEX "/guarded_allocator\\.cpp$")
 endif()
 
+if("undefined" IN_LIST FUSEWRIGHT_SANITIZE AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # That check reads a mark before each function that is called, which generated code lacks.
+  set_source_files_properties(runtime/cpu_backend.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
+endif()
+
 # Tests that reach past the public headers link these objects themselves.
 add_library(fusewright_objects OBJECT ${sources})
 set_target_properties(fusewright_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -43,8 +43,8 @@ diff - <("$work/build/borrow_eigen") <<'TEXT'
 TEXT
 
 # The library exports nothing of other namespaces, and of `detail` only what the headers name.
-nm -DC --defined-only --extern-only "$(find "$work/prefix" -name libfusewright.so)" | cut -d' ' -f3- |
-  sed -E 's/^(auto|typeinfo for|typeinfo name for|vtable for) //; s/[[(<].*//' | sort -u >"$work/exports"
+nm -D --defined-only --extern-only "$(find "$work/prefix" -name libfusewright.so)" | cut -d' ' -f3 | c++filt --no-params |
+  sed -E 's/^(typeinfo for|typeinfo name for|vtable for) //; s/[[(<].*//' | sort -u >"$work/exports"
 if grep -v '^fusewright::' "$work/exports"; then exit 1; fi
 sed -E 's/^fusewright::(detail::|nn::|optim::)?//; s/::.*//; s/^operator.*/operator/' "$work/exports" | sort -u |
   while read -r name; do

@@ -36,14 +36,17 @@ void read(const std::filesystem::path& path) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t count) {
   const std::string path = "input-" + std::to_string(getpid()) + EXTENSION;
+  const auto* text = reinterpret_cast<const char*>(bytes);
   std::filesystem::remove(path);
-  std::ofstream(path, std::ios::binary)
-      .write(reinterpret_cast<const char*>(bytes), static_cast<std::streamsize>(count));
+  std::ofstream(path, std::ios::binary).write(text, static_cast<std::streamsize>(count));
   try {
     read(path);
   } catch (const fw::Error& error) {
-    // Any other exception ends the run too.
-    if (std::string_view(error.what()).find("internal error") != std::string_view::npos) throw;
+    // Any other exception ends the run too. A message may also quote these words from the input.
+    const std::string_view message = error.what();
+    if (message.find("internal error at ") != std::string_view::npos &&
+        std::string_view(text, count).find("internal error") == std::string_view::npos)
+      throw;
   }
   return 0;
 }

@@ -9,4 +9,5 @@ else
   rm -rf "found/$2"
 fi
 mkdir -p "found/$2"
-exec "$1" "${options[@]}" "found/$2" "seeds/$2"
+trap 'rm -f input-*."$2"' EXIT
+"$1" "${options[@]}" "found/$2" "seeds/$2"
