@@ -42,7 +42,8 @@ sanitize: build-address
 	ctest --test-dir build-address --output-on-failure --no-tests=error -j $(JOBS) -L sanitized
 
 sanitize-threads: build-thread
-	TSAN_OPTIONS=ignore_noninstrumented_modules=1 build-thread/bin/test_embedding --gtest_filter='EightThreads.*'
+	OMP_TOOL_LIBRARIES=$$(llvm-config-19 --libdir)/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+	  build-thread/bin/test_embedding --gtest_filter='EightThreads.*'
 
 fuzz: build-address
 	@scripts/setup.sh pytorch
