@@ -55,7 +55,8 @@ cpack --config "$build_folder/CPackConfig.cmake" -B "$work/packages" >/dev/null
 mkdir "$work/tar"
 tar -xzf "$work"/packages/*.tar.gz -C "$work/tar" --strip-components=1
 dpkg-deb -x "$work"/packages/*.deb "$work/deb"
-dpkg-deb -f "$work"/packages/*.deb Depends | grep -q libllvm
+depends=$(dpkg-deb -f "$work"/packages/*.deb Depends)
+[[ $depends == *libllvm19* && $depends == *libsleef* ]] || { echo "The .deb depends only on $depends" && exit 1; }
 for prefix in "$work/tar" "$work/deb/usr"; do
   diff - <("$prefix/bin/fusewright" run -e 'x + 1' --input 'x=[1]' --device cpu) <<<'out: f32[1] [2.0]'
   description=$(find "$prefix" -name fusewright.pc)
