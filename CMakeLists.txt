@@ -38,6 +38,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wpedantic -ffp-contract=off
                     $<$<BOOL:${FUSEWRIGHT_WERROR}>:-Werror>)
 
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # It warns of a deprecated call inside libstdc++ 12's own stable_sort.
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
+
 if(FUSEWRIGHT_SANITIZE)
   list(JOIN FUSEWRIGHT_SANITIZE "," sanitizers)
   add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all)
