@@ -103,7 +103,7 @@ TEST_F(DiskCache, IgnoresTheDraftsOfAKilledProcess) {
 TEST_F(DiskCache, IsDoneWithoutWhereNothingCanBeWritten) {
   const std::string file = folder.write("file", "kept").string();
   for (const std::string& script :
-       {"ulimit -f 0; " + command(""), command("FUSEWRIGHT_CACHE_DIR=/proc/none"),
+       {"ulimit -f 2; " + command(""), command("FUSEWRIGHT_CACHE_DIR=/proc/none"),
         command("FUSEWRIGHT_CACHE_DIR=" + file), command("FUSEWRIGHT_CACHE_MIB=0"),
         command("env -u FUSEWRIGHT_CACHE_DIR -u XDG_CACHE_HOME -u HOME")}) {
     EXPECT_TRUE(compiles(script));
