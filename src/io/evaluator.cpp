@@ -277,7 +277,12 @@ std::vector<Value> Evaluator::call(const Expression& expression) {
       arguments.push_back(bound[i] == nullptr || is_name(*bound[i], "None") ? Value()
                                                                             : value(*bound[i]));
     } else if (bound[i] != nullptr) {
-      attributes[parameters[i].name] = attribute(*bound[i]);
+      // A size may be named as a dtype is.
+      const std::optional<DType> dtype =
+          parameters[i].name == "dtype" && bound[i]->form == Form::name
+              ? dtype_named(bound[i]->text)
+              : std::nullopt;
+      attributes[parameters[i].name] = dtype ? Attribute(retype(*dtype)) : attribute(*bound[i]);
     }
   }
   if (expression.text == "full" && bound[1] != nullptr && bound[2] != nullptr) {

@@ -31,6 +31,13 @@ TEST(GraphFile, RunsAtAnyBatchSize) {
   EXPECT_EQ(program.outputs()[1].shape, (Shape{"N", 1}));
 }
 
+TEST(GraphFile, TellsADtypeFromASizeOfTheSameName) {
+  const Program program =
+      parse_graph("input x: f32[f16]; y = cast(x, f16) + full([f16], 1, dtype=f16); output y");
+  EXPECT_THAT(parse_graph(program.dump(Emit::graph)).run({tensor({1, 2})})[0],
+              is_identical_to(tensor({2, 3}, f16)));
+}
+
 TEST(GraphFile, MayHaveAByteOrderMarkCrlfTabsAndBlankLines) {
   std::string text = "\xef\xbb\xbf";
   for (const char c : sample) {
