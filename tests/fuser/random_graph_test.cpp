@@ -268,7 +268,8 @@ void check(void (*property)(), int graphs, std::uint64_t seed) {
   rc::detail::TestParams parameters;
   const char* other_seed = std::getenv("FUSEWRIGHT_TEST_SEED");
   parameters.seed = other_seed == nullptr ? seed : std::stoull(other_seed);
-  parameters.maxSuccess = graphs;
+  const char* other_count = std::getenv("FUSEWRIGHT_TEST_GRAPHS");
+  parameters.maxSuccess = other_count == nullptr ? graphs : std::stoi(other_count);
   parameters.maxSize = 40;
   rc::detail::TestListenerAdapter quiet;
   const rc::detail::TestResult result =
