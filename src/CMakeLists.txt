@@ -9,7 +9,8 @@ endif()
 if(FUSEWRIGHT_ONEDNN AND FUSEWRIGHT_LLVM)
   list(FILTER sources EXCLUDE REGEX "/without_onednn\\.cpp$")
 else()
-  list(FILTER sources EXCLUDE REGEX "/onednn\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/runtime/onednn/")
+  list(APPEND sources runtime/onednn/without_onednn.cpp)
 endif()
 
 if(FUSEWRIGHT_ONNX)
@@ -108,3 +109,5 @@ target_include_directories(fusewright PUBLIC
 target_link_libraries(fusewright PRIVATE $<BUILD_INTERFACE:fusewright_objects>)
 # The disk cache knows this code generator by its build ID.
 target_link_options(fusewright PRIVATE LINKER:--version-script=${exports} LINKER:--build-id)
+# Its caches are never destroyed, so unloading it with a host's plugin would leak them.
+target_link_options(fusewright PRIVATE LINKER:-z,nodelete)

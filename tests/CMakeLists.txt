@@ -16,7 +16,7 @@ target_link_libraries(test_support PUBLIC
 
 # Nothing else compiles these while LLVM, oneDNN and ONNX are on, and the sanitizers are off.
 add_library(without_llvm OBJECT ${PROJECT_SOURCE_DIR}/src/codegen/cpu/without_llvm.cpp)
-target_sources(without_llvm PRIVATE ${PROJECT_SOURCE_DIR}/src/runtime/without_onednn.cpp
+target_sources(without_llvm PRIVATE ${PROJECT_SOURCE_DIR}/src/runtime/onednn/without_onednn.cpp
                                     ${PROJECT_SOURCE_DIR}/src/runtime/guarded_allocator.cpp
                                     ${PROJECT_SOURCE_DIR}/src/io/onnx/without_onnx.cpp)
 target_link_libraries(without_llvm PRIVATE test_support)
@@ -75,8 +75,17 @@ if(NOT CUDA_INCLUDE_DIR AND NOT DEFINED ENV{FUSEWRIGHT_REQUIRE_CUDA})
   set_tests_properties(${cuda_tests} PROPERTIES DISABLED ON)
 endif()
 
+add_library(plugin MODULE embedding/plugin.cpp)
+target_link_libraries(plugin PRIVATE fusewright)
+# A unique symbol would keep the plugin loaded.
+set_target_properties(plugin PROPERTIES LINK_OPTIONS LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/embedding/plugin.map)
+add_executable(plugin_host embedding/plugin_host.cpp)
+target_link_libraries(plugin_host PRIVATE ${CMAKE_DL_LIBS})
+add_test(NAME plugin COMMAND plugin_host $<TARGET_FILE:plugin>)
+
 set_source_files_properties(codegen/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(test_codegen PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(test_embedding PRIVATE OpenMP::OpenMP_CXX)
 
 foreach(folder fuser codegen runtime embedding)
   add_test(NAME ${folder}_long COMMAND test_${folder} --gtest_filter=*Long*.*)

@@ -79,18 +79,29 @@ void refuse_lazy_negation(nb::handle array) {
     throw nb::type_error("a tensor is lazily negated; call resolve_neg() on it first");
 }
 
-/// Nothing if the array's library works on another stream than ours, and so must be told to wait.
-std::optional<Tensor> exchanged(const Exchange& exchange, nb::handle array) {
+/// Makes our stream and another each wait for what the other holds. The host does not wait.
+void meet(void* stream, Device device) { const StreamScope both_ways(stream, device); }
+
+Borrowed exchanged(const Exchange& exchange, nb::handle array) {
   nb::dlpack::dltensor view;
   if (exchange.describe(array.ptr(), &view) != 0) throw nb::python_error();
-  Tensor tensor = tensor_of(view, true, array);
-  if (tensor.device() == Device::cpu()) return tensor;
+  Borrowed result{tensor_of(view, true, array)};
+  const Device device = result.tensor.device();
+  if (device == Device::cpu()) return result;
   void* stream = nullptr;
   if (exchange.current_stream(view.device.device_type, view.device.device_id, &stream) != 0)
     throw nb::python_error();
-  if (std::bit_cast<std::uintptr_t>(stream) != Stream::current(tensor.device()))
-    return std::nullopt;
-  return tensor;
+  if (std::bit_cast<std::uintptr_t>(stream) == Stream::current(device)) return result;
+  meet(stream, device);
+  result.hand_back = std::shared_ptr<void>(stream, [device](void* theirs) {
+    try {
+      meet(theirs, device);
+    } catch (const Error&) {
+      // The context is lost, which the next call reports.
+      return;
+    }
+  });
+  return result;
 }
 
 std::optional<DType> dtype_of(const Py_buffer& view) {
@@ -153,11 +164,7 @@ std::optional<Borrowed> borrow(nb::handle array, bool to_write) {
   if (std::optional<Borrowed> found = buffered(array)) return found;
   if (nb::isinstance<Tensor>(array)) return Borrowed{nb::cast<Tensor>(array)};
   refuse_lazy_negation(array);
-  if (const Exchange* exchange = exchange_of(array)) {
-    if (std::optional<Tensor> tensor = exchanged(*exchange, array))
-      return Borrowed{std::move(*tensor)};
-  }
-
+  if (const Exchange* exchange = exchange_of(array)) return exchanged(*exchange, array);
   return to_write ? loaned<nb::ndarray<>>(array) : loaned<nb::ndarray<nb::ro>>(array);
 }
 
@@ -192,6 +199,18 @@ nb::object lend(const Tensor& tensor) {
 
 template nb::object lend<nb::numpy>(const Tensor&);
 template nb::object lend<nb::array_api>(const Tensor&);
+
+void mark_as_copy(nb::handle capsule) {
+  struct Versioned {
+    std::array<std::uint32_t, 2> version;
+    std::array<void*, 2> context_and_deleter;
+    std::uint64_t flags;
+  };
+  constexpr const char* label = "dltensor_versioned";
+  constexpr std::uint64_t is_copied = 2;
+  if (PyCapsule_IsValid(capsule.ptr(), label) != 0)
+    static_cast<Versioned*>(PyCapsule_GetPointer(capsule.ptr(), label))->flags |= is_copied;
+}
 
 Stream::Stream(std::uintptr_t handle, Device device, bool is_ordered)
     : handle_(handle),

@@ -12,6 +12,8 @@ namespace fusewright::python {
 struct Borrowed {
   Tensor tensor;
   nb::ndarray<nb::ro> loan = {};
+  /// Dropping it makes the stream of the array's library wait for what we have queued.
+  std::shared_ptr<void> hand_back = {};
 };
 
 /// Nothing if `array` has no memory that DLPack or the buffer protocol can describe. Throws if its
@@ -22,6 +24,9 @@ Tensor share(nb::handle array);
 
 template <typename Framework>
 nb::object lend(const Tensor& tensor);
+
+/// Sets the flag that says so, if the capsule is of a version that has flags.
+void mark_as_copy(nb::handle capsule);
 
 /// A `StreamScope` that also tells the producers of arrays which stream will read them.
 class Stream {

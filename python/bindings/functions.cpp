@@ -102,7 +102,7 @@ Tensor transposed(const Tensor& tensor, const std::vector<int>& order) {
 
 void call_into(const Compiled& self, const Tracer& tracer, std::int64_t arrangement,
                const Objects& leaves, const nb::list& outputs) {
-  std::vector<nb::ndarray<nb::ro>> loans;
+  std::vector<Borrowed> loans;
   std::vector<Tensor> targets;
   targets.reserve(outputs.size());
   for (const nb::handle output : outputs) {
@@ -111,7 +111,7 @@ void call_into(const Compiled& self, const Tracer& tracer, std::int64_t arrangem
     if (!target || !target->tensor.is_writable())
       throw nb::type_error(
           ("into: output " + std::to_string(i + 1) + " is not a writable array").c_str());
-    if (target->loan.is_valid()) loans.push_back(std::move(target->loan));
+    if (target->loan.is_valid() || target->hand_back.use_count() > 0) loans.push_back(*target);
     const bool is_plain = i >= self.output_orders.size() || self.output_orders[i].empty();
     targets.push_back(is_plain ? std::move(target->tensor)
                                : transposed(target->tensor, self.output_orders[i]));

@@ -43,8 +43,10 @@ nb::object to_capsule(const Tensor& tensor, std::optional<std::intptr_t> stream,
     const auto ours = std::max<std::intptr_t>(Stream::current(lent.device()), 1);
     if (stream != -1 && stream.value_or(1) != ours) lent.device().synchronize();
   }
-  return lend<nb::array_api>(lent).attr("__dlpack__")("max_version"_a = max_version,
-                                                      "dl_device"_a = dl_device);
+  nb::object capsule = lend<nb::array_api>(lent).attr("__dlpack__")("max_version"_a = max_version,
+                                                                    "dl_device"_a = dl_device);
+  if (copy == true || lent.device() != tensor.device()) mark_as_copy(capsule);
+  return capsule;
 }
 
 void bind_devices(nb::module_& module) {

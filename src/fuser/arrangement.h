@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fuser/nest.h"
-#include "fuser/target.h"
+#include "fuser/policy.h"
 
 namespace fusewright::detail {
 
@@ -30,8 +30,7 @@ Arrangement arrange(const Nest& nest, const Target& target,
 bool joins_workers(const Nest& nest, const Instruction& reduction,
                    const std::vector<Buffer>& buffers);
 
-inline const Policy& policy_for(const Target& target) {
-  return target.is_gpu ? gpu_policy() : cpu_policy();
-}
+/// The outer axis along which an access is contiguous that is far from that along the vector axis.
+std::optional<int> crossing_axis(const std::vector<Instruction>& instructions, int vector_axis);
 
 }  // namespace fusewright::detail

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "fuser/arrangement.h"
 #include "fuser/passes.h"
-#include "fuser/target.h"
 
 namespace fusewright::detail {
 namespace {

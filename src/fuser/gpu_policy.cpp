@@ -4,9 +4,9 @@
 #include <bit>
 #include <limits>
 
+#include "fuser/arrangement.h"
 #include "fuser/packs.h"
 #include "fuser/passes.h"
-#include "fuser/target.h"
 
 namespace fusewright::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "graph/fail.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 
 namespace fusewright::detail {
 namespace {

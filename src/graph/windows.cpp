@@ -52,6 +52,13 @@ Dim detail::window_count(std::string_view operation, const Dim& length, const Wi
   return slice_length(operation, length - reach_of(window) + 1, window.step);
 }
 
+std::int64_t detail::overhang_of(const Window& window, std::int64_t length, std::int64_t after) {
+  // The last window must start before the padding at the end does.
+  const std::int64_t last = std::min(ceil_div(length + after - reach_of(window), window.step),
+                                     (length - 1) / window.step);
+  return std::max<std::int64_t>(0, last * window.step + reach_of(window) - length - after);
+}
+
 Value sliding_windows(const Value& x, int axis, std::int64_t size, std::int64_t step,
                       std::int64_t dilation) {
   constexpr std::string_view name = "sliding_windows";

@@ -13,6 +13,10 @@ inline std::int64_t reach_of(const Window& window) {
 /// How many windows fit an axis of this length. Throws if none does.
 Dim window_count(std::string_view operation, const Dim& length, const Window& window);
 
+/// With `ceil_mode`, the elements that complete the last window. `length` includes the padding
+/// before the axis, and `after` is that which follows it.
+std::int64_t overhang_of(const Window& window, std::int64_t length, std::int64_t after);
+
 /// The adjoint of `sliding_windows`: adds each window into an axis of this length.
 Value fold(const Value& windows, const Window& window, const Dim& length);
 

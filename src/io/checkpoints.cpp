@@ -1,3 +1,5 @@
+#include "io/checkpoints.h"
+
 #include <fusewright/safetensors.h>
 
 #include <cstring>

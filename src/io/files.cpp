@@ -38,10 +38,13 @@ void write_atomically(const std::filesystem::path& path,
   std::error_code is_new;
   std::filesystem::path target = std::filesystem::canonical(path, is_new);
   if (is_new) target = path;
+  std::error_code ignored;
+  // Renaming would put a file in the place of a device or a pipe.
+  if (std::filesystem::is_other(path, ignored))
+    fail("{}: cannot write: it is not a regular file", path.string());
   const std::filesystem::path draft =
       fmt::format("{}.{}-{}.tmp", target.string(), getpid(), count++);
   std::FILE* file = std::fopen(draft.c_str(), "wbe");
-  std::error_code ignored;
   if (!is_new)
     std::filesystem::permissions(draft, std::filesystem::status(target, ignored).permissions(),
                                  ignored);

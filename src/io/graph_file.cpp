@@ -3,13 +3,13 @@
 #include <iterator>
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
 #include "graph/print.h"
 #include "graph/promotion.h"
 #include "graph/shape.h"
 #include "io/evaluator.h"
 #include "io/files.h"
 #include "io/program_data.h"
+#include "process/float_mode.h"
 #include "runtime/cell.h"
 
 namespace fusewright {

@@ -51,7 +51,9 @@ std::string read_header_bytes(std::istream& file, std::int64_t count) {
 }
 
 const Expression& field(const Expression& dictionary, std::string_view key, Expression::Form form) {
-  for (const Expression& entry : dictionary.children) {
+  // As in Python, the last of equal keys wins.
+  for (auto next = dictionary.children.rbegin(); next != dictionary.children.rend(); ++next) {
+    const Expression& entry = *next;
     if (entry.form != Expression::Form::keyword || entry.text != key) continue;
     if (entry.children.front().form == form) return entry.children.front();
     fail("the header's '{}' is {}", key,
@@ -96,7 +98,8 @@ Header read_header(std::istream& file) {
   const std::string length_bytes = read_header_bytes(file, version == 1 ? 2 : 4);
   std::int64_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > max_header_bytes) fail("a header of {} bytes is too long", length);
+  if (length > max_header_bytes)
+    fail("a header of {} bytes is longer than the limit of 1 MiB", length);
   const std::string text = read_header_bytes(file, length);
   try {
     return parse_header(Parser(text).expression());
@@ -134,7 +137,7 @@ Tensor read_npy(std::istream& file) {
   const Tensor stored = Tensor::empty(
       header.fortran_order ? Sizes(header.shape.rbegin(), header.shape.rend()) : header.shape,
       dtype);
-  auto* bytes = static_cast<char*>(stored.mutable_data());
+  auto* bytes = static_cast<char*>(write_access(stored));
   check_length(file.read(bytes, needed).gcount());
   for (std::int64_t i = 0; header.big_endian && i < needed; i += size_of(dtype))
     std::reverse(bytes + i, bytes + i + size_of(dtype));

@@ -4,13 +4,11 @@
 #include <set>
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
 #include "graph/instantiate.h"
 #include "graph/names.h"
-#include "graph/print.h"
 #include "io/program_data.h"
+#include "process/float_mode.h"
 #include "runtime/inspection.h"
-#include "runtime/tensor_data.h"
 
 namespace fusewright {
 
@@ -18,69 +16,11 @@ using namespace detail;
 
 namespace {
 
-std::string names_of(const std::vector<TensorSpec>& specs) {
-  std::vector<std::string> names(specs.size());
-  std::ranges::transform(specs, names.begin(), &TensorSpec::name);
-  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "));
-}
-
 std::size_t position_of(const std::vector<TensorSpec>& inputs, const std::string& name) {
   const auto found = std::ranges::find(inputs, name, &TensorSpec::name);
   if (found == inputs.end())
     fail("there is no input '{}'; the inputs are: {}", name, names_of(inputs));
   return found - inputs.begin();
-}
-
-/// Checks the identifiers, and puts any aliases in their places.
-void publish_names(std::string_view role, const Trace& trace, std::vector<TensorSpec>& specs) {
-  std::set<std::string> seen;
-  for (TensorSpec& spec : specs) {
-    if (!is_identifier(spec.name) || is_reserved_word(spec.name))
-      fail("'{}' cannot name an {}; use letters, digits and _", spec.name, role);
-    spec.name = trace.public_name(spec.name);
-    if (!seen.insert(spec.name).second) fail("two {}s are named '{}'", role, spec.name);
-  }
-}
-
-/// Returns them in terms of the sizes that are still named.
-std::vector<SizeCondition> check_requirements(const Recording& recording,
-                                              const SizeBindings& sizes) {
-  std::vector<SizeCondition> rest;
-  for (const SizeCondition& requirement : recording.requirements) {
-    const SizeCondition& bound = rest.emplace_back(requirement.with_sizes(sizes));
-    SizeWatch::require(bound, [&] { return bound.failure; });
-  }
-  return rest;
-}
-
-std::vector<Value> call_on(const ProgramData& program, const std::vector<Value>& given,
-                           const Recipe::Contents& contents = {}) {
-  depend_on(
-      [precision = program.precision, now = *program.precision] { return *precision == now; });
-  const auto& [recording, declared, results] = program.current();
-  if (given.size() != declared.size())
-    fail("the program takes {} inputs ({}) but was given {}", declared.size(), names_of(declared),
-         given.size());
-  const SizeBindings sizes = bind_sizes(declared, given);
-  if (program.origin) {
-    const Recipe recipe = program.current_recipe();
-    return recipe.build(given, contents ? contents : recipe.no_contents(), {});
-  }
-  std::vector<Value> inputs = given;
-  inputs.insert(inputs.end(), recording.captured.begin(), recording.captured.end());
-  check_requirements(recording, sizes);
-  std::vector<Value> outputs = instantiate(recording.trace, inputs, sizes);
-  for (std::size_t i = 0; i < recording.updated.size(); ++i)
-    assign(recording.captured[recording.updated[i]], outputs[results.size() + i]);
-  outputs.resize(results.size());
-  return outputs;
-}
-
-TypedGraph with_expected_shapes(TypedGraph graph, const Origin* origin) {
-  for (std::size_t i = 0;
-       origin != nullptr && !origin->obstacle.empty() && i < graph.outputs.size(); ++i)
-    graph.outputs[i].shape = origin->recipe.outputs[i].shape;
-  return graph;
 }
 
 /// Among the inputs of the program's trace, which go on with its state.
@@ -127,94 +67,6 @@ Inspection inspection_of(const ProgramData& program, Device device) {
 
 }  // namespace
 
-TypedGraph TypedGraph::of(Recording recording) {
-  TypedGraph graph{std::move(recording)};
-  const Trace& trace = graph.recording.trace;
-  for (const Value& input :
-       std::span(trace.inputs).first(trace.inputs.size() - graph.recording.captured.size()))
-    graph.inputs.push_back({Node::of(input).name(), input.dtype(), input.shape()});
-  for (std::size_t i = 0; i < graph.recording.result_count(); ++i)
-    graph.outputs.push_back(
-        {trace.output_names[i], trace.outputs[i].dtype(), trace.outputs[i].shape()});
-  publish_names("input", trace, graph.inputs);
-  publish_names("output", trace, graph.outputs);
-  return graph;
-}
-
-DType TypedGraph::precision() const {
-  const std::vector<Value>& all = recording.trace.inputs;
-  const auto found =
-      std::ranges::find_if(all, [](const Value& input) { return is_floating(input.dtype()); });
-  return found == all.end() ? f32 : found->dtype();
-}
-
-Program ProgramData::make(Recording recording, std::vector<StateDeclaration> state,
-                          const JitOptions& options, std::shared_ptr<DType> precision,
-                          const std::shared_ptr<const Origin>& origin) {
-  const std::shared_ptr<ProgramData> data(
-      new ProgramData{with_expected_shapes(TypedGraph::of(std::move(recording)), origin.get()),
-                      std::move(state), options, origin});
-  if (precision) data->precision = std::move(precision);
-  data->function =
-      jit([self = data.get()](const std::vector<Value>& inputs) { return call_on(*self, inputs); },
-          options);
-  return Program(data);
-}
-
-const TypedGraph& ProgramData::current() const {
-  const Recording& recording = original.recording;
-  std::vector<DType> dtypes{*precision};
-  bool is_original = *precision == original.precision();
-  for (std::size_t i = 0; i < recording.captured.size(); ++i) {
-    const Tensor& tensor = recording.captured[i].tensor();
-    const Value& declared = recording.trace.inputs[original.inputs.size() + i];
-    if (to_shape(tensor.shape()) != declared.shape())
-      fail("the program was traced with '{}' as {}, but it is now {}", state[i].keys.front(),
-           type_of(declared), type_of(tensor));
-    dtypes.push_back(tensor.dtype());
-    is_original = is_original && tensor.dtype() == declared.dtype();
-  }
-  if (is_original) return original;
-  // The text holds calls and no implicit casts, so reading it again promotes everything afresh.
-  const std::scoped_lock lock(mutex);
-  if (!retyped.contains(dtypes))
-    retyped.emplace(
-        dtypes,
-        with_expected_shapes(of(read_graph(text(original), "<program>",
-                                           {original.precision(), *precision, recording.captured}))
-                                 .original,
-                             origin.get()));
-  return retyped.at(dtypes);
-}
-
-const TypedGraph& ProgramData::built() const {
-  if (!has_graph())
-    fail("the program can run, but has no one graph to compile ahead, show or save: {}",
-         origin->obstacle);
-  return current();
-}
-
-Recipe ProgramData::current_recipe() const {
-  Recipe recipe{current().inputs, current().outputs, origin->recipe.state, {}};
-  recipe.build = [build = origin->recipe.build,
-                  earlier = Retyping{original.precision(), *precision}](
-                     const std::vector<Value>& inputs, const Recipe::Contents& contents,
-                     const Retyping& later) {
-    return build(inputs, contents, {earlier.from, later(earlier.to)});
-  };
-  return recipe;
-}
-
-Members ProgramData::members() const {
-  Members list;
-  for (std::size_t i = 0; i < state.size(); ++i) {
-    for (const std::string& key : state[i].keys)
-      list.emplace_back(key, original.recording.captured[i]).kind =
-          state[i].is_parameter ? Member::Kind::parameter : Member::Kind::buffer;
-  }
-  return list;
-}
-
 Members Program::members() { return data_->members(); }
 
 void Program::check_mode(bool training) const {
@@ -240,7 +92,7 @@ std::vector<Tensor> Program::run(const std::vector<Tensor>& inputs) const {
   if (data_->has_graph()) return data_->function(inputs);
   const auto trace = [self = data_.get()](const std::vector<Value>& given,
                                           const Recipe::Contents& contents) {
-    return call_on(*self, given, contents);
+    return self->call(given, contents);
   };
   return data_->runner.run(inputs, data_->origin->recipe, trace, data_->options);
 }
@@ -263,7 +115,7 @@ void Program::compile(Device device) const {
 }
 
 std::vector<Value> Program::operator()(const std::vector<Value>& inputs) const {
-  return call_on(*data_, inputs);
+  return data_->call(inputs);
 }
 
 Program Program::with_options(const JitOptions& options) const {

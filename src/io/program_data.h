@@ -5,9 +5,9 @@
 
 #include <mutex>
 
-#include "graph/fork.h"
 #include "graph/print.h"
 #include "io/recipe.h"
+#include "process/fork.h"
 #include "runtime/tracing.h"
 
 namespace fusewright::detail {
@@ -62,7 +62,17 @@ struct ProgramData {
     return print_graph(graph.recording.trace, state, graph.recording.updated);
   }
   Members members() const;
+  /// Adds its operations to the present trace.
+  std::vector<Value> call(const std::vector<Value>& given,
+                          const Recipe::Contents& contents = {}) const;
 };
+
+/// For messages.
+std::string names_of(const std::vector<TensorSpec>& specs);
+
+/// Returns the recording's requirements in terms of the sizes that are still named.
+std::vector<SizeCondition> check_requirements(const Recording& recording,
+                                              const SizeBindings& sizes);
 
 /// A name that a graph file can hold, for a key such as "0.weight".
 std::string identifier_for(std::string key, std::string_view prefix = "layer_");

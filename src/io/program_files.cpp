@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "graph/fail.h"
+#include "io/checkpoints.h"
 #include "io/files.h"
 #include "io/onnx/import.h"
 #include "io/program_data.h"

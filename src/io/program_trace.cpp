@@ -49,14 +49,6 @@ std::vector<StateDeclaration> declare_state(Recording& recording, Module* module
 
 }  // namespace
 
-std::string identifier_for(std::string key, std::string_view prefix) {
-  constexpr std::size_t longest = 200;
-  if (key.size() > longest) key.erase(0, key.size() - longest);
-  std::ranges::replace_if(
-      key, [](char letter) { return !is_identifier(std::string("a") + letter); }, '_');
-  return is_identifier(key) && !is_reserved_word(key) ? key : std::string(prefix) + key;
-}
-
 Program trace(const std::function<std::vector<Value>(std::vector<Value>)>& f,
               const std::vector<TensorSpec>& inputs, const std::vector<std::string>& output_names,
               Module* module) {

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <set>
 
-#include "graph/fork.h"
 #include "io/retyping.h"
+#include "process/fork.h"
 
 namespace fusewright::detail {
 

@@ -64,8 +64,9 @@ Json read_header(std::ifstream& file, std::int64_t& remaining) {
   if (!file.read(reinterpret_cast<char*>(&length), sizeof length))
     fail("is cut off: it has only {} bytes", remaining);
   remaining -= sizeof length;
-  if (length > max_header_bytes || (remaining > 0 && file.peek() != '{'))
-    fail("is not a safetensors file");
+  if (remaining > 0 && file.peek() != '{') fail("is not a safetensors file");
+  if (length > max_header_bytes)
+    fail("its header of {} bytes is longer than the limit of 100 MB", length);
   if (std::cmp_greater(length, remaining))
     fail("is cut off: its header needs {} bytes, but {} follow", length, remaining);
   std::string text(length, '\0');
@@ -173,6 +174,9 @@ void SafetensorsFile::write(const std::filesystem::path& path) const {
     fail("{}: a name is not valid UTF-8", path.string());
   }
   text.resize(round_up(std::ssize(text), 8), ' ');
+  if (text.size() > max_header_bytes)
+    fail("{}: the header is longer than the limit of 100 MB, so it could not be loaded",
+         path.string());
   const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});
   parts[0] = {length.data(), length.size()};
   parts[1] = text;

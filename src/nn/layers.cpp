@@ -31,7 +31,7 @@ Parameter drawn(const Sizes& shape, Draw draw) {
                                              evaluate(Op::random_bits, operands, i64, i64).bits) >>
                                          11);
   };
-  std::generate_n(tensor.mutable_data<float>(), tensor.size(),
+  std::generate_n(static_cast<float*>(write_access(tensor)), tensor.size(),
                   [&] { return static_cast<float>(draw(uniform)); });
   return Parameter(tensor);
 }

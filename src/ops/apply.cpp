@@ -1,12 +1,10 @@
 #include <fusewright/apply.h>
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 #include "graph/fail.h"
 #include "graph/node.h"
-#include "graph/size_watch.h"
 #include "ops/entry.h"
 
 namespace fusewright {
@@ -48,103 +46,6 @@ const Entry& entry_named(std::string_view name) {
 }
 
 }  // namespace
-
-const Attribute& ArgumentReader::peek() const {
-  const Parameter& parameter = operation_.parameters[position_];
-  if (const auto given = attributes_.find(parameter.name); given != attributes_.end())
-    return given->second;
-  if (!parameter.default_value)
-    fail("{}: the argument '{}' is missing", operation_.name, parameter.name);
-  return *parameter.default_value;
-}
-
-void ArgumentReader::reject(std::string_view expected) const {
-  fail("{}: '{}' must be {}", operation_.name, operation_.parameters[position_].name, expected);
-}
-
-template <typename T>
-T ArgumentReader::take(std::string_view expected) {
-  const T* value = std::get_if<T>(&peek());
-  if (value == nullptr) reject(expected);
-  ++position_;
-  return *value;
-}
-
-int ArgumentReader::to_axis(const Dim& dim) const {
-  if (!dim.is_constant() || !std::in_range<int>(dim.value()))
-    fail("{}: {} is not an axis", operation_.name, dim.str());
-  return static_cast<int>(dim.value());
-}
-
-void ArgumentReader::read(Value& result) {
-  const Parameter& parameter = operation_.parameters[position_++];
-  if (values_read_ < values_.size()) result = values_[values_read_++];
-  if (!result.defined() && !parameter.default_value)
-    fail("{}: the argument '{}' is missing", operation_.name, parameter.name);
-}
-
-void ArgumentReader::read(std::vector<Value>& result) {
-  ++position_;
-  result = values_;
-}
-
-void ArgumentReader::read(bool& result) { result = take<bool>("True or False"); }
-void ArgumentReader::read(std::int64_t& result) { result = take<std::int64_t>("an integer"); }
-void ArgumentReader::read(int& result) { result = to_axis(take<std::int64_t>("an integer")); }
-void ArgumentReader::read(std::string& result) { result = take<std::string>("a string"); }
-void ArgumentReader::read(DType& result) {
-  result = take<DType>("a dtype: bool, u8, i8, i16, i32, i64, f16, bf16, f32 or f64");
-}
-
-void ArgumentReader::read(double& result) {
-  result = std::holds_alternative<std::int64_t>(peek())
-               ? static_cast<double>(take<std::int64_t>(""))
-               : take<double>("a number");
-}
-
-void ArgumentReader::read(Dim& result) {
-  result = std::holds_alternative<Dim>(peek()) ? take<Dim>("")
-                                               : take<std::int64_t>("an integer or a list of them");
-}
-
-void ArgumentReader::read(Shape& result) {
-  if (std::holds_alternative<Shape>(peek())) {
-    result = take<Shape>("");
-  } else {
-    read(result.emplace_back());
-  }
-}
-
-void ArgumentReader::read(Axes& result) {
-  std::optional<Shape> listed;
-  read(listed);
-  if (!listed) return;
-  std::vector<int> axes;
-  for (const Dim& dim : *listed) axes.push_back(to_axis(dim));
-  result = axes;
-}
-
-void ArgumentReader::read(Sections& result) {
-  result = std::holds_alternative<Shape>(peek())
-               ? Sections(take<Shape>(""))
-               : Sections(take<std::int64_t>("an integer or a list of them"));
-}
-
-void ArgumentReader::read(PerAxis& result) {
-  std::optional<Shape> listed;
-  read(listed);
-  for (const Dim& value : listed.value_or(Shape()))
-    result.values.push_back(fixed_size(operation_.name, value));
-}
-
-void ArgumentReader::read(PadWidths& result) {
-  Shape widths;
-  read(widths);
-  if (widths.size() == 1) widths.push_back(widths.front());
-  if (widths.size() % 2 != 0)
-    fail("{}: {} widths do not make pairs of before and after", operation_.name, widths.size());
-  for (std::size_t i = 0; i < widths.size(); i += 2) result.emplace_back(widths[i], widths[i + 1]);
-}
 
 const std::vector<Operation>& operations() {
   static const auto* const list = [] {

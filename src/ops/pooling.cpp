@@ -47,14 +47,9 @@ class Pool {
       if (std::max(before, after) >= reach_of(window))
         fail("{}: the padding {} must be below the window's {} elements", name,
              std::max(before, after), reach_of(window));
-      if (ceil_mode) {
-        const std::int64_t length = fixed_size(name, x.shape()[window.axis]) + before;
-        // The last window must start before the padding at the end does.
-        const std::int64_t last = std::min(ceil_div(length + after - reach_of(window), window.step),
-                                           (length - 1) / window.step);
+      if (ceil_mode)
         overhang_[2 * i + 1] =
-            std::max<std::int64_t>(0, last * window.step + reach_of(window) - length - after);
-      }
+            overhang_of(window, fixed_size(name, x.shape()[window.axis]) + before, after);
       window_count(name, x.shape()[window.axis] + before + after + overhang_[2 * i + 1], window);
       within.push_back(first_ + 2 * static_cast<int>(i) + 1);
     }

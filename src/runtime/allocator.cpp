@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "graph/fail.h"
-#include "graph/fork.h"
 #include "graph/shape.h"
+#include "process/fork.h"
 
 namespace fusewright::detail {
 namespace {

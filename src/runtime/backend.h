@@ -64,9 +64,6 @@ class Backend {
                                                       int threads) const = 0;
 };
 
-/// `wanted`, or 1 in a child of `fork`.
-int usable_threads(int wanted);
-
 const Backend& cpu_backend();
 const Backend& cuda_backend(int index);
 const Backend& backend_of(Device device);

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "graph/float_mode.h"
+#include "process/float_mode.h"
 #include "runtime/executable.h"
 #include "runtime/tensor_data.h"
 

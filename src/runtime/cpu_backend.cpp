@@ -4,15 +4,24 @@
 #include <cstring>
 
 #include "codegen/cpu/compiler.h"
-#include "graph/float_mode.h"
-#include "graph/fork.h"
+#include "graph/fail.h"
+#include "process/float_mode.h"
+#include "process/spare_memory.h"
+#include "process/threads.h"
 #include "runtime/allocator.h"
 #include "runtime/backend.h"
 #include "runtime/cpu_sort.h"
-#include "runtime/onednn.h"
+#include "runtime/onednn/library.h"
 
 namespace fusewright::detail {
 namespace {
+
+void require_spare_memory() {
+  if (has_spare_memory()) return;
+  release_cached_host_memory();
+  if (!has_spare_memory())
+    fail("out of memory: compiling needs {} MiB to spare", spare_bytes >> 20);
+}
 
 class CpuKernel final : public LoadedKernel {
  public:
@@ -20,14 +29,18 @@ class CpuKernel final : public LoadedKernel {
 
   void launch(const Launch& launch, void* const* buffers,
               const std::int64_t* sizes) const override {
+    const DefaultFloatMode inherited;
     const auto run_share = [&](std::int64_t thread, std::int64_t threads) {
-      const DefaultFloatMode mode;
       code_.phases[launch.phase](buffers, sizes, launch.tasks * thread / threads,
                                  launch.tasks * (thread + 1) / threads);
     };
-    if (usable_threads(launch.threads) == 1) return run_share(0, 1);
-#pragma omp parallel num_threads(launch.threads)
-    run_share(omp_get_thread_num(), omp_get_num_threads());
+    const int threads = usable_threads(launch.threads);
+    if (threads == 1) return run_share(0, 1);
+#pragma omp parallel num_threads(threads)
+    {
+      const DefaultFloatMode mode;
+      run_share(omp_get_thread_num(), omp_get_num_threads());
+    }
   }
 
  private:
@@ -60,6 +73,7 @@ class CpuBackend final : public Backend {
   }
 
   Target target(const JitOptions& options) const override {
+    require_spare_memory();
     return {.vector_bits = cpu::cpu_named(options.cpu).vector_bits,
             .has_library = !onednn::version().empty()};
   }
@@ -70,6 +84,7 @@ class CpuBackend final : public Backend {
   }
 
   std::string compile(const Kernel& kernel, const JitOptions& options) const override {
+    require_spare_memory();
     return kernel.sort ? "" : cpu::compile(kernel, cpu::cpu_named(options.cpu));
   }
 
@@ -78,18 +93,17 @@ class CpuBackend final : public Backend {
     if (kernel.sort)
       return std::make_shared<CpuKernel>(
           cpu::Code{{cpu_sort(kernel.buffers.front().dtype, kernel.sort->descending)}, nullptr});
+    require_spare_memory();
     return std::make_shared<CpuKernel>(cpu::load(kernel, image, cpu::cpu_named(options.cpu)));
   }
 
   std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads) const override {
+    require_spare_memory();
     return onednn::prepare(call, threads);
   }
 };
 
 }  // namespace
-
-// OpenMP's threads do not survive `fork`, and waiting for them would hang the child.
-int usable_threads(int wanted) { return fork_depth() > 0 ? 1 : wanted; }
 
 const Backend& cpu_backend() {
   static const auto* const backend = new CpuBackend;

@@ -1,7 +1,7 @@
 #include "runtime/deferred_backward.h"
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
+#include "process/float_mode.h"
 
 namespace fusewright::detail {
 namespace {

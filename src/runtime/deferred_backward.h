@@ -1,7 +1,7 @@
 #pragma once
 
 #include "autodiff/backward.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/invocation.h"
 #include "runtime/signature_cache.h"
 

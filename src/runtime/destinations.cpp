@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/fail.h"
+#include "runtime/overlap.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail {

@@ -4,8 +4,8 @@
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
-#include "graph/float_mode.h"
 #include "graph/print.h"
+#include "process/float_mode.h"
 #include "runtime/inspection.h"
 
 namespace fusewright::detail {

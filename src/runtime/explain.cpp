@@ -4,7 +4,7 @@
 #include <set>
 
 #include "autodiff/backward.h"
-#include "graph/float_mode.h"
+#include "process/float_mode.h"
 #include "runtime/backend.h"
 #include "runtime/executable.h"
 #include "runtime/inspection.h"

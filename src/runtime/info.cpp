@@ -8,7 +8,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/environment.h"
 #include "runtime/kernel_cache.h"
-#include "runtime/onednn.h"
+#include "runtime/onednn/library.h"
 
 namespace fusewright {
 

@@ -1,7 +1,7 @@
 // The reference interpreter. It is written to be plainly right, not fast.
 
-#include "graph/float_mode.h"
 #include "graph/instantiate.h"
+#include "process/float_mode.h"
 #include "runtime/executable.h"
 #include "runtime/reference.h"
 #include "runtime/tensor_data.h"

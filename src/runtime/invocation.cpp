@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <list>
 
-#include "graph/exit.h"
 #include "graph/fail.h"
-#include "graph/float_mode.h"
+#include "process/exit.h"
+#include "process/float_mode.h"
 #include "runtime/destinations.h"
+#include "runtime/overlap.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/specialisation.h"
 
 namespace fusewright::detail {

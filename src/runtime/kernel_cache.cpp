@@ -10,9 +10,9 @@
 #include <unordered_map>
 
 #include "codegen/build_id.h"
-#include "graph/exit.h"
-#include "graph/float_mode.h"
-#include "graph/fork.h"
+#include "process/exit.h"
+#include "process/float_mode.h"
+#include "process/fork.h"
 #include "runtime/disk_cache.h"
 #include "runtime/environment.h"
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
 #include "graph/instantiate.h"
+#include "process/float_mode.h"
 #include "runtime/reference.h"
 #include "runtime/tensor_data.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "graph/fork.h"
 #include "graph/simplify.h"
+#include "process/fork.h"
 #include "runtime/cell.h"
 
 namespace fusewright::detail {

@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail {

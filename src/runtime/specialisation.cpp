@@ -1,9 +1,9 @@
 #include "runtime/specialisation.h"
 
 #include "codegen/cpu/compiler.h"
-#include "graph/exit.h"
 #include "graph/fail.h"
-#include "graph/float_mode.h"
+#include "process/exit.h"
+#include "process/float_mode.h"
 #include "runtime/environment.h"
 #include "runtime/nan_check.h"
 #include "runtime/prelude.h"

@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/executable.h"
 #include "runtime/inspection.h"
 #include "runtime/pattern.h"

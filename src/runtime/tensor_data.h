@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "fuser/lower.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/backend.h"
 
 namespace fusewright::detail {
@@ -86,15 +86,6 @@ std::optional<Stamp> stamp_of(const Tensor& tensor);
 /// True if its first element lies on a 16-byte boundary.
 bool is_aligned(const Tensor& tensor);
 Layout layout_of(const Tensor& tensor);
-
-/// The first byte that a tensor touches, and the one past its last.
-std::pair<const std::byte*, const std::byte*> extent_of(const TensorData& tensor);
-/// Whether the address ranges that two tensors span have a byte in common.
-bool may_overlap(const Tensor& a, const Tensor& b);
-/// Whether two tensors have a byte in common. Strided ones may interleave without that.
-bool share_memory(const Tensor& a, const Tensor& b);
-/// False only if no two of its elements are at one address.
-bool may_overlap_itself(const Tensor& tensor);
 
 /// Calls `visit` with the offset of each element, in row-major order.
 template <typename Visit>

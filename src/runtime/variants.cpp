@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
 #include "graph/instantiate.h"
 #include "graph/print.h"
 #include "graph/random_keys.h"
 #include "graph/simplify.h"
+#include "process/float_mode.h"
 #include "runtime/environment.h"
 
 namespace fusewright::detail {

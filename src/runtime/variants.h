@@ -2,7 +2,7 @@
 
 // Decides when a function is traced again, and which of its sizes then have names.
 
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/deferred_backward.h"
 
 namespace fusewright::detail {

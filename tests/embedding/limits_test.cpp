@@ -51,6 +51,50 @@ TEST(Capped, RunningOutOfMemoryThrowsAndTheNextCallWorks) {
                  "out of memory");
 }
 
+/// Calls a new function with only so much memory left, and again with plenty.
+[[noreturn]] void call_with_spare(const std::string& expression, std::int64_t bytes) {
+  const Program program = parse_expression(expression, {512, 512}).with_options({.threads = 4});
+  const Tensor x = Tensor::full({512, 512}, 1);
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  const rlimit tight{static_cast<rlim_t>(bytes_in_use().first + bytes), limit.rlim_max};
+  const auto is_right = [&] { return program.run({x})[0].item<int>() == 512; };
+  setrlimit(RLIMIT_AS, &tight);
+  try {
+    if (!is_right()) _exit(3);
+  } catch (const std::bad_alloc&) {
+    std::fputs("out of memory", stderr);
+  } catch (const Error& error) {
+    if (!std::string_view(error.what()).starts_with("out of memory")) throw;
+  }
+  setrlimit(RLIMIT_AS, &limit);
+  _exit(is_right() ? 0 : 4);
+}
+
+TEST(Capped, NeitherACompilerNorAThreadEndsTheProcessWhenMemoryIsShort) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  for (const char* expression :
+       {"max(sum(exp(x - 1), 0))", "max(x @ x)", "max(conv1d(x[None], x[..., None]))"}) {
+    for (const std::int64_t mebibytes :
+         {0, 1, 2, 4, 8, 16, 32, 36, 40, 48, 56, 60, 64, 80, 96, 160}) {
+      EXPECT_EXIT(call_with_spare(expression, mebibytes << 20), ::testing::ExitedWithCode(0), "")
+          << expression << " with " << mebibytes << " MiB";
+    }
+  }
+}
+
+TEST(Capped, WeightFilesWithTooLongAHeaderAreRefused) {
+  const ScratchFolder folder;
+  const auto sparse = [&](const std::string& name, const std::string& start) {
+    std::filesystem::resize_file(folder.write(name, start), std::uintmax_t{3} << 30);
+    return folder / name;
+  };
+  using namespace std::string_literals;
+  expect_refusal([&] { load(sparse("a.safetensors", "\0\0\0\x10\0\0\0\0{"s)); }, "limit of 100 MB");
+  expect_refusal([&] { load_npy(sparse("a.npy", "\x93NUMPY\2\0\0\0\0\x10"s)); }, "limit of 1 MiB");
+  expect_refusal([&] { load(sparse("a.onnx", "")); }, "limit of 2 GiB|FUSEWRIGHT_ONNX=OFF");
+}
+
 TEST(Capped, AGraphFileThatIsTooLongOrEndlessIsRefused) {
   expect_refusal([] { parse_graph(std::string(33 << 20, ';')); }, "limit of 32 MiB");
   expect_refusal([] { load("/dev/zero"); }, "limit of 32 MiB");

@@ -8,7 +8,8 @@ namespace fusewright::tests {
 namespace {
 
 // Each folder may use those listed here, and what they use.
-const std::map<std::string, std::vector<std::string>> layers{{"graph", {}},
+const std::map<std::string, std::vector<std::string>> layers{{"process", {}},
+                                                             {"graph", {"process"}},
                                                              {"autodiff", {"graph"}},
                                                              {"ops", {"autodiff"}},
                                                              {"fuser", {"graph"}},

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "support/engines.h"
 
 namespace fusewright::tests {
@@ -29,6 +31,14 @@ TEST(Npy, RoundTripsEveryDtypeAndShape) {
   }
 }
 
+TEST(Npy, SavingLeavesAPipeInItsPlace) {
+  const ScratchFolder folder;
+  ASSERT_EQ(mkfifo((folder / "x.npy").c_str(), S_IRWXU), 0);
+  EXPECT_THAT(error_of([&] { save_npy(folder / "x.npy", tensor({1})); }),
+              HasSubstr("not a regular file"));
+  EXPECT_TRUE(std::filesystem::is_fifo(folder / "x.npy"));
+}
+
 TEST(Npy, ReadsEveryVersionByteOrderAndAxisOrder) {
   for (const int version : {1, 2, 3}) {
     EXPECT_THAT(read(npy(version, header(">f4", "(1,)"), "\x3f\xc0\0\0"s)),
@@ -36,6 +46,11 @@ TEST(Npy, ReadsEveryVersionByteOrderAndAxisOrder) {
     EXPECT_THAT(read(npy(version, header(">i2", "(2, 3)", "True"), "\0\1\0\4\0\2\0\5\0\3\1\0"s)),
                 is_identical_to(tensor({1, 2, 3, 4, 5, 256}, {2, 3}, i16)));
   }
+}
+
+TEST(Npy, TakesTheLastOfTwoEqualKeysAsNumPyDoes) {
+  EXPECT_EQ(read(npy(1, "{'descr': '|u1', " + header("|i1", "()").substr(1), "\xff")).item<int>(),
+            -1);
 }
 
 TEST(Npy, WidensUnsignedIntegers) {

@@ -110,6 +110,18 @@ TEST_P(ProductPlans, CopyNoTransposedOperandAndFuseTheBiasWithTheActivation) {
   EXPECT_THAT(tiny.kernels, SizeIs(1));
 }
 
+TEST_P(ProductPlans, GiveZerosWhenANamedDepthIsZero) {
+  const Program program =
+      parse_graph("input a: f32[64, K]; input b: f32[K, 64]; y = a @ b; output y");
+  const Device device = tensor({0}).device();
+  program.compile(device);
+  for (const int depth : {8, 0}) {
+    EXPECT_THAT(program.run({Tensor::full({64, depth}, 1, f32, device),
+                             Tensor::full({depth, 64}, 1, f32, device)})[0],
+                is_identical_to(Tensor::full({64, 64}, depth)));
+  }
+}
+
 TEST(ProductErrors, NameTheOperationAndTheShapes) {
   const NamedTensors inputs{{"x", filled({2, 3, 4, 4}, 1)}, {"w", filled({5, 3, 3, 3}, 1)}};
   for (const auto& [expression, message] : std::map<std::string, std::string>{

@@ -89,15 +89,82 @@ def test_programs(device, tmp_path):
         program.run({})
 
 
+def new_stream():
+    """The driver, and a stream that does not take turns with the default one."""
+    driver, context, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
+    assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
+    return driver, handle
+
+
+def contents_of(capsule, label):
+    function = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return function(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, label)
+
+
+def with_exchange_table(description, stream):
+    """An array that offers DLPack's C functions, as PyTorch's do."""
+    pointer, dltensor_bytes = ctypes.c_void_p, 48
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, pointer, pointer)
+    def describe(array, view):
+        ctypes.memmove(view, description, dltensor_bytes)
+        return 0
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(pointer))
+    def current_stream(kind, index, found):
+        found[0] = stream
+        return 0
+
+    functions = [ctypes.cast(f, pointer) for f in (describe, current_stream)]
+    table = (pointer * 7)(1, None, None, None, None, *functions)
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.c_char_p, pointer)
+    label = b"dlpack_exchange_api"
+    members = {
+        "__dlpack_c_exchange_api__": new(("PyCapsule_New", ctypes.pythonapi))(table, label, None),
+        "__dlpack__": None,
+        "kept": (table, label, describe, current_stream),
+    }
+    return type("Exchanging", (), members)()
+
+
+@pytest.mark.parametrize("device", DEVICES[1:2], ids=str)
+def test_a_library_on_another_stream_sees_what_into_wrote(device):
+    driver, stream = new_stream()
+    capsule = fw.Tensor(np.float32([0, 0])).to(device).__dlpack__()
+    description = contents_of(capsule, b"dltensor")
+    array = with_exchange_table(description, stream.value)
+    address, size = ctypes.c_void_p.from_address(description), ctypes.c_size_t(8)
+    given, seen = np.float32([1, 2]), np.float32([0, 0])
+    assert driver.cuMemcpyHtoDAsync_v2(address, given.ctypes, size, stream) == 0
+    double.into(array, array)
+    assert driver.cuMemcpyDtoHAsync_v2(seen.ctypes, address, size, stream) == 0
+    assert driver.cuStreamSynchronize(stream) == 0
+    assert seen.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("handle", [1, 2], ids=["legacy", "per_thread"])
+@pytest.mark.parametrize("device", DEVICES[1:2], ids=str)
+def test_the_drivers_own_streams_can_be_named(device, handle):
+    with fw.stream(handle, device):
+        result = double(fw.Tensor(np.float32([1, 2])).to(device))
+    assert result.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 0), (True, 2)])
+def test_an_exported_copy_says_that_it_is_one(copy, flags):
+    capsule = double(np.float32([1])).__dlpack__(max_version=(1, 0), copy=copy)
+    start = contents_of(capsule, b"dltensor_versioned")
+    assert ctypes.c_uint64.from_address(start + 24).value == flags
+
+
 @pytest.mark.parametrize("device", DEVICES[1:2], ids=str)
 def test_a_gpu_array_is_told_which_stream_reads_it(device):
     x = OnlyDlpack(fw.Tensor(np.float32([1, 2])).to(device))
     assert double(x).device == device
     assert x.streams[-1] == 1
-    driver, context, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
-    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-    assert driver.cuCtxPushCurrent_v2(context) == 0
-    assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
+    _, handle = new_stream()
     with fw.stream(handle.value, device):
         result = double(x)
     assert (x.streams[-1], result.tolist()) == (handle.value, [2, 4])

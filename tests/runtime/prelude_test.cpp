@@ -32,12 +32,18 @@ TEST(HostWeights, APointerThatWasHandedOutMayWriteAtAnyTime) {
 }
 
 TEST(HostWeights, TheWorkIsNotDoneAgainWhileTheyStayTheSame) {
-  const Variable weight(Tensor::full({1}, 4));
-  const auto f = jit([&](Value x) { return x * sqrt(weight); });
-  EXPECT_THAT(f(1.0), has_values({2}));
-  // Behind the library's back.
-  *const_cast<float*>(weight.tensor().data<float>()) = 9;
-  EXPECT_THAT(f(2.0), has_values({4}));
+  const ScratchFolder folder;
+  save_npy(folder / "w.npy", Tensor::full({1}, 4));
+  for (const Variable& weight :
+       std::vector<Variable>{Variable(Tensor::full({1}, 4)), Variable(load_npy(folder / "w.npy")),
+                             nn::Linear(1, 1).bias}) {
+    weight.tensor().copy_from(Tensor::full({1}, 4));
+    const auto f = jit([&](Value x) { return x * sqrt(weight); });
+    EXPECT_THAT(f(1.0), has_values({2}));
+    // Behind the library's back.
+    *const_cast<float*>(weight.tensor().data<float>()) = 9;
+    EXPECT_THAT(f(2.0), has_values({4}));
+  }
 }
 
 TEST(HostWeights, AConvolutionThatUpdatesItsWeightsSeesThemChange) {

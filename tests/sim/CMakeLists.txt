@@ -6,10 +6,12 @@ target_include_directories(simulator SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_compile_options(simulator PRIVATE -O2 -frounding-math -fno-semantic-interposition)
 target_link_libraries(simulator PRIVATE fmt::fmt)
 
-# The product looks for version 13 first, so this one is found whichever Toolkit is installed.
+# The product looks first for the version that the driver has.
+file(STRINGS ${CUDA_INCLUDE_DIR}/cuda.h version_line REGEX "^#define CUDA_VERSION ")
+string(REGEX MATCH "[0-9][0-9]" cuda_major ${version_line})
 add_library(simulated_cublas SHARED cublas.cpp)
 set_target_properties(simulated_cublas PROPERTIES
-  OUTPUT_NAME cublas SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
+  OUTPUT_NAME cublas SOVERSION ${cuda_major} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
 target_include_directories(simulated_cublas SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_compile_options(simulated_cublas PRIVATE -O2)
 target_link_libraries(simulated_cublas PRIVATE simulator)

@@ -11,10 +11,17 @@
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct cublasContext {
+  CUcontext context;
   CUstream stream = nullptr;
 };
 
 namespace {
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  cuCtxGetCurrent(&context);
+  return context;
+}
 
 std::int64_t size_of(cudaDataType type) {
   if (type == CUDA_R_64F) return 8;
@@ -65,7 +72,7 @@ extern "C" {
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   if (fusewright_simulator_queue(nullptr, [](simulator::Memory& /*memory*/) {}) != CUDA_SUCCESS)
     return CUBLAS_STATUS_NOT_INITIALIZED;
-  *handle = new cublasContext;
+  *handle = new cublasContext{current_context()};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -99,12 +106,13 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           long long strideC, int batchCount,
                                           cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (handle->context != current_context()) return CUBLAS_STATUS_EXECUTION_FAILED;
   const Matrices a{A, Atype, transa != CUBLAS_OP_N, lda, strideA};
   const Matrices b{B, Btype, transb != CUBLAS_OP_N, ldb, strideB};
   const Matrices c{C, Ctype, false, ldc, strideC};
   if (std::min({m, n, k, batchCount}) < 0 || std::max(transa, transb) > CUBLAS_OP_C ||
       !a.fits(m, k) || !b.fits(k, n) || !c.fits(m, n) || alpha == nullptr || beta == nullptr ||
-      algo != CUBLAS_GEMM_DEFAULT)
+      A == nullptr || B == nullptr || algo != CUBLAS_GEMM_DEFAULT)
     return CUBLAS_STATUS_INVALID_VALUE;
   const bool is_wide = Atype == CUDA_R_64F;
   const bool is_known =
@@ -120,9 +128,11 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
     for (std::int64_t i = 0; i < std::int64_t{batchCount} * m * n; ++i) {
       const int batch = static_cast<int>(i / m / n);
       double total = 0;
-      for (int step = 0; step < k; ++step)
+      for (int step = 0; step < k; ++step) {
         total += read(a.at(memory, batch, i % m, step), Atype) *
                  read(b.at(memory, batch, step, i / m % n), Btype);
+        if (!is_wide) total = static_cast<float>(total);
+      }
       std::uint8_t* result = c.at(memory, batch, i % m, i / m % n);
       write(result, Ctype, scale * total + (keep == 0 ? 0 : keep * read(result, Ctype)));
     }

@@ -30,6 +30,7 @@ struct CUmemPoolHandle_st {
   int device;
 };
 struct CUevent_st {
+  CUcontext context;
   bool has_timing;
   std::shared_ptr<Work> work = {};
 };
@@ -130,18 +131,14 @@ void enqueue(CUstream stream, std::function<void()> action) {
   current().streams.enqueue(stream_of(stream), std::move(action));
 }
 
-void account(int device, std::int64_t bytes) {
-  state().contexts[device].used_bytes += bytes;
-  state().control.live_bytes += bytes;
-}
-
 void allocate(CUdeviceptr* pointer, std::size_t size, int device, CUstream stream) {
   require(size > 0);
   stream_of(stream);
   require(std::cmp_less_equal(size, state().control.capacity - state().contexts[device].used_bytes),
           CUDA_ERROR_OUT_OF_MEMORY);
   Allocation& allocation = state().memory.reserve(device, size);
-  account(device, static_cast<std::int64_t>(size));
+  state().contexts[device].used_bytes += static_cast<std::int64_t>(size);
+  state().control.live_bytes += static_cast<std::int64_t>(size);
   ++state().control.counters.allocations;
   *pointer = allocation.address;
   enqueue(stream, [address = allocation.address] {
@@ -156,8 +153,13 @@ void release(CUdeviceptr pointer, CUstream stream) {
   Allocation* allocation = state().memory.find(pointer);
   require(allocation != nullptr && allocation->address == pointer &&
           !std::exchange(allocation->is_being_freed, true));
-  account(allocation->device, -static_cast<std::int64_t>(allocation->size));
-  enqueue(stream, [pointer] { state().memory.release(pointer); });
+  const auto size = static_cast<std::int64_t>(allocation->size);
+  state().control.live_bytes -= size;
+  // The room is only sure to be there once the stream has come this far.
+  enqueue(stream, [pointer, size, device = allocation->device] {
+    state().memory.release(pointer);
+    state().contexts[device].used_bytes -= size;
+  });
 }
 
 Module read_image(const void* image, int capability) {
@@ -276,6 +278,10 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   });
 }
 
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return call([&] { *context = context_depth > 0 ? context_stack[context_depth - 1] : nullptr; });
+}
+
 CUresult cuCtxSynchronize() {
   return call([] { current().streams.complete_all(); });
 }
@@ -355,6 +361,12 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t size, 
   });
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char byte, size_t size, CUstream stream) {
+  return call([&] {
+    enqueue(stream, [=] { std::memset(state().memory.bytes(target, size), byte, size); });
+  });
+}
+
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return call([&] {
     *stream = reinterpret_cast<CUstream>(current().streams.create(flags != CU_STREAM_NON_BLOCKING));
@@ -378,14 +390,14 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return call([&] {
-    current();
-    *event = new CUevent_st{(flags & CU_EVENT_DISABLE_TIMING) == 0};
+    *event = new CUevent_st{&current(), (flags & CU_EVENT_DISABLE_TIMING) == 0};
     ++state().control.live_events;
   });
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return call([&] {
+    require(event->context == &current(), CUDA_ERROR_INVALID_HANDLE);
     enqueue(stream, [] {});
     event->work = stream_of(stream).last;
   });

@@ -47,6 +47,7 @@ TEST(DriverHeader, HasOurSignatures) {
   EXPECT_TRUE(agree(api.upload, decltype(&cuMemcpyHtoDAsync){}));
   EXPECT_TRUE(agree(api.download, decltype(&cuMemcpyDtoHAsync){}));
   EXPECT_TRUE(agree(api.copy, decltype(&cuMemcpyDtoDAsync){}));
+  EXPECT_TRUE(agree(api.fill, decltype(&cuMemsetD8Async){}));
   EXPECT_TRUE(agree(api.synchronize_stream, decltype(&cuStreamSynchronize){}));
   EXPECT_TRUE(agree(api.wait_for_event, decltype(&cuStreamWaitEvent){}));
   EXPECT_TRUE(agree(api.create_event, decltype(&cuEventCreate){}));

@@ -1,5 +1,7 @@
 #include "streams.h"
 
+#include <cuda.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -28,7 +30,11 @@ void Streams::destroy(Stream* stream) {
 }
 
 Stream* Streams::find(void* handle) {
-  if (handle == nullptr) return &default_;
+  if (handle == nullptr || handle == CU_STREAM_LEGACY) return &default_;
+  if (handle == CU_STREAM_PER_THREAD) {
+    Stream*& own = per_thread_[std::this_thread::get_id()];
+    return own != nullptr ? own : own = create(true);
+  }
   const auto found =
       std::ranges::find_if(created_, [&](const auto& owned) { return owned.get() == handle; });
   return found == created_.end() ? nullptr : found->get();

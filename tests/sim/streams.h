@@ -3,7 +3,9 @@
 // Queued work does not run until something waits for it, so a missing synchronisation shows.
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <thread>
 #include <vector>
 
 namespace simulator {
@@ -36,6 +38,7 @@ class Streams {
  private:
   Stream default_;
   std::vector<std::unique_ptr<Stream>> created_;
+  std::map<std::thread::id, Stream*> per_thread_;
   std::vector<std::shared_ptr<Work>> orphans_;
 };
 

@@ -83,6 +83,22 @@ TEST_F(CommandOnSimulator, SaysWhyCudaCannotWorkAndFallsBack) {
   }
 }
 
+TEST_F(CommandOnSimulator, PrefersAToolkitThatTheDriverSupports) {
+  std::filesystem::create_directory(folder / "lib");
+  std::filesystem::create_symlink(SIMULATOR_FOLDER "/libcuda.so.1", folder / "lib/libnvrtc.so.12");
+  std::filesystem::create_directory(folder / "lib64");
+  if (const std::string toolkit = "/usr/local/cuda/lib64/libnvrtc.so.13";
+      std::filesystem::exists(toolkit))
+    std::filesystem::create_symlink(toolkit, folder / "lib64/libnvrtc.so.13");
+  environment += " CUDA_HOME=. SIMULATOR_DRIVER_VERSION=12080";
+  expect_failure("run g.fw --random --device cuda", 1, "the NVRTC library has no");
+}
+
+TEST_F(CommandOnSimulator, CompilesWithAToolkitThatIsOffTheLoadersPath) {
+  environment += " /lib64/ld-linux-x86-64.so.2 --inhibit-cache";
+  EXPECT_THAT(run("dump g.fw --emit ptx").out, HasSubstr(".entry"));
+}
+
 TEST_F(Command, RunPrintsAndWritesOutputsAndGradients) {
   const Result result =
       run("run g.fw --input 'x=[[1, 2], [nan, -inf]]' --input k=3 --grad x --out results");

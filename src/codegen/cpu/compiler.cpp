@@ -19,7 +19,7 @@
 #include "codegen/cpu/library.h"
 #include "codegen/cpu/machine.h"
 #include "graph/fail.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 
 namespace fusewright::detail::cpu {
 namespace {

@@ -13,9 +13,9 @@
 #include <map>
 #include <mutex>
 
-#include "graph/exit.h"
 #include "graph/fail.h"
-#include "graph/fork.h"
+#include "process/exit.h"
+#include "process/fork.h"
 
 namespace fusewright::detail::cpu {
 namespace {

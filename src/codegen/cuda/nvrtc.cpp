@@ -10,8 +10,8 @@
 
 #include "codegen/build_id.h"
 #include "codegen/cuda/toolkit.h"
-#include "graph/exit.h"
 #include "graph/fail.h"
+#include "process/exit.h"
 
 namespace fusewright::detail::cuda {
 namespace {
@@ -77,6 +77,9 @@ Nvrtc load() {
   api.id = build_id_of(reinterpret_cast<const void*>(version));
   int count = 0;
   version(&api.major, &api.minor);
+  // NVRTC asks for this by its bare name, which fails off the loader's path unless it is open.
+  open_beside(reinterpret_cast<void*>(version),
+              fmt::format("libnvrtc-builtins.so.{}.{}", api.major, api.minor));
   count_architectures(&count);
   api.architectures.resize(count);
   if (count == 0 || list_architectures(api.architectures.data()) != success)
@@ -142,6 +145,9 @@ Binary compile(const std::string& source, const std::string& arch) {
   std::vector<const char*> options{architecture.c_str(), "--fmad=false", "--std=c++17",
                                    "--generate-line-info", "--ptxas-options=-v"};
   if (std::pair(api.major, api.minor) >= std::pair(12, 4)) options.push_back("--minimal");
+  // NVRTC would otherwise change a limit of the host's, and start the driver for its own cache.
+  options.push_back("--modify-stack-limit=false");
+  if (std::pair(api.major, api.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
   const Status status = api.compile(program, static_cast<int>(options.size()), options.data());
   const std::string log = read_text(program, api.log);
   if (status == invalid_option)

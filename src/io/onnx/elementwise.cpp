@@ -24,7 +24,7 @@ auto variadic(Binary operation) {
 
 /// Computes half precision in f32, and rounds once.
 auto activation(Value (*formula)(const Use&, const Value&)) {
-  return [=](const Use& use) { return cast(formula(use, at_least_f32(use[0])), use[0].dtype()); };
+  return [=](const Use& use) { return cast(formula(use, exactly(use[0])), use[0].dtype()); };
 }
 
 Value swish(const Use& use, const Value& x) {
@@ -38,14 +38,21 @@ Value gelu_of(const Use& use, const Value& x) {
 
 Value power_of(const Use& use) {
   const DType dtype = use[0].dtype();
-  if (is_floating(dtype)) return pow(use[0], cast(use[1], dtype));
+  if (dtype == use[1].dtype()) return pow(use[0], use[1]);
+  if (is_floating(dtype)) return cast(pow(at_least_f32(use[0]), exactly(use[1])), dtype);
   return cast(is_floating(use[1].dtype()) ? pow(cast(use[0], f64), use[1]) : pow(use[0], use[1]),
               dtype);
 }
 
+Value mean_of(const Use& use) {
+  const Value total =
+      std::accumulate(use.all().begin() + 1, use.all().end(), at_least_f32(use[0]), add);
+  return cast(total / use.all().size(), use[0].dtype());
+}
+
 Value clipped(const Use& use) {
   const auto bound = [&](std::string_view name, int input) {
-    return use.has(name) ? Value(use.real(name, 0)) : use.optional(input);
+    return use.has(name) && !use.has(input) ? Value(use.real(name, 0)) : use.optional(input);
   };
   return clip(use[0], bound("min", 1), bound("max", 2));
 }
@@ -69,7 +76,7 @@ Operators elementwise_operators() {
       {"Abs", unary(abs)}, {"Acos", unary(acos)}, {"Acosh", unary(acosh)}, {"Asin", unary(asin)},
       {"Asinh", unary(asinh)}, {"Atan", unary(atan)}, {"Atanh", unary(atanh)},
       {"BitwiseNot", unary(bitwise_not)}, {"Ceil", unary(ceil)}, {"Cos", unary(cos)},
-      {"Cosh", unary(cosh)}, {"Erf", unary(erf)}, {"Exp", unary(exp)}, {"Expm1", unary(expm1)},
+      {"Cosh", unary(cosh)},  {"Exp", unary(exp)}, {"Expm1", unary(expm1)},
       {"Floor", unary(floor)}, {"HardSwish", unary(hardswish)}, {"IsNaN", unary(isnan)},
       {"Log", unary(log)}, {"Log1p", unary(log1p)}, {"Mish", unary(mish)}, {"Neg", unary(negative)},
       {"Not", unary(logical_not)}, {"Reciprocal", unary(reciprocal)}, {"Relu", unary(relu)},
@@ -83,7 +90,7 @@ Operators elementwise_operators() {
       {"Sub", binary(subtract)}, {"Xor", binary(logical_xor)},
       {"Max", variadic(maximum)}, {"Min", variadic(minimum)}, {"Sum", variadic(add)},
       // clang-format on
-      {"Mean", [](const Use& use) { return variadic(add)(use) / use.all().size(); }},
+      {"Mean", mean_of},
       {"Identity", [](const Use& use) { return use[0]; }},
       {"Cast", [](const Use& use) { return cast(use[0], use.dtype("to")); }},
       {"CastLike", [](const Use& use) { return cast(use[0], use[1].dtype()); }},
@@ -93,7 +100,7 @@ Operators elementwise_operators() {
        }},
       {"Mod", [](const Use& use) { return (use.flag("fmod") ? fmod : remainder)(use[0], use[1]); }},
       {"Pow", power_of},
-      {"Clip", clipped},
+      {"Clip", clipped, "A bound that is left out is infinite, as in PyTorch"},
       {"IsInf", is_infinite},
       {"Where", [](const Use& use) { return where(use[0], use[1], use[2]); }},
       {"Dropout", dropout_of, "Training mode is refused"},
@@ -102,6 +109,7 @@ Operators elementwise_operators() {
       {"Elu", [](const Use& use) { return elu(use[0], use.real("alpha", 1)); }},
       {"ThresholdedRelu",
        [](const Use& use) { return where(use[0] > use.real("alpha", 1), use[0], 0); }},
+      {"Erf", [](const Use& use) { return cast(erf(use[0]), use[0].dtype()); }},
       {"Gelu", activation(gelu_of)},
       {"Swish", activation(swish)},
       {"GeGLU",

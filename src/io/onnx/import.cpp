@@ -22,8 +22,9 @@ constexpr std::int64_t longest_literal = 16;
 
 /// The tensor that a node holds as an attribute. It is undefined if that is of another kind.
 Tensor tensor_in(const ModelNode& node) {
-  if (node.type == "ConstantOfShape" && node.settings.empty()) return Tensor::zeros({});
+  if (node.type == "ConstantOfShape" && !node.settings.contains("value")) return Tensor::zeros({});
   for (const auto& [name, setting] : node.settings) {
+    if (!name.starts_with("value")) continue;
     if (const auto* tensor = std::get_if<Tensor>(&setting)) return *tensor;
     if (const auto* integer = std::get_if<std::int64_t>(&setting))
       return Tensor::full({}, *integer, i64);

@@ -37,7 +37,7 @@ std::vector<int> last_axes(const Use& use) {
 }
 
 Results layer_normalisation(const Use& use) {
-  const Value x = at_least_f32(use[0]);
+  const Value x = in_precision(use, "stash_type", use[0]);
   const std::vector<int> axes = last_axes(use);
   Value y = standardize(x, axes, epsilon(use)) * use[1];
   if (use.has(2)) y += use[2];
@@ -47,16 +47,15 @@ Results layer_normalisation(const Use& use) {
 }
 
 Value rms_normalisation(const Use& use) {
-  const Value x = at_least_f32(use[0]);
+  const Value x = in_precision(use, "stash_type", use[0]);
   return cast(x * rsqrt(mean(square(x), last_axes(use), keepdims) + epsilon(use)) * use[1],
               use[1].dtype());
 }
 
-Results batch_normalisation(const Use& use) {
-  const Value& x = use.with_axes(0, 2);
+Results normalised_by_channel(const Use& use, const Value& x) {
   // Before opset 9, the statistics may be kept for each position.
   const auto lined_up = [&](const Value& v) { return v.ndim() == 1 ? along(v, 1, x.ndim()) : v; };
-  if (!use.flag("training_mode") && (use.opset() >= 14 || use.output_count() == 1)) {
+  if (!use.flag("training_mode") && (use.opset() >= 14 || !use.has_later_outputs())) {
     // The scale depends only on weights, and so is computed once.
     const Value scale = at_least_f32(use[1]) * rsqrt(at_least_f32(use[4]) + epsilon(use));
     return cast((at_least_f32(x) - lined_up(use[3])) * lined_up(scale) + lined_up(use[2]),
@@ -74,6 +73,13 @@ Results batch_normalisation(const Use& use) {
           running(use[4], spread), cast(centre, x.dtype()), cast(spread, x.dtype())};
 }
 
+Results batch_normalisation(const Use& use) {
+  if (use.with_axes(0, 1).ndim() > 1) return normalised_by_channel(use, use[0]);
+  Results results = normalised_by_channel(use, expand_dims(use[0], 1));
+  results.values.front() = squeeze(results.values.front(), 1);
+  return results;
+}
+
 Value instance_normalisation(const Use& use) {
   const int rank = use.with_axes(0, 2).ndim();
   const Value y = standardize(at_least_f32(use[0]), sequence(rank - 2, 2), epsilon(use));
@@ -87,14 +93,16 @@ Value group_normalisation(const Use& use) {
     const Dim count = use.with_axes(input, 1, 1).shape().front();
     return flatten(broadcast_to(expand_dims(use[input], 1), {count, share_of(channels, count)}));
   };
-  return group_norm(use[0], use.integer("num_groups"), per_channel(1), per_channel(2),
-                    epsilon(use));
+  return cast(group_norm(in_precision(use, "stash_type", use[0]), use.integer("num_groups"),
+                         per_channel(1), per_channel(2), epsilon(use)),
+              use[0].dtype());
 }
 
 Value lp_normalisation(const Use& use) {
+  const Value x = at_least_f32(use[0]);
   const Value length =
-      norm(use[0], use.axis(use[0].ndim(), -1), keepdims, static_cast<double>(use.integer("p", 2)));
-  return where(length == 0, 0, use[0] / length);
+      norm(x, use.axis(use[0].ndim(), -1), keepdims, static_cast<double>(use.integer("p", 2)));
+  return cast(where(length == 0, 0, x / length), use[0].dtype());
 }
 
 Value mean_variance_normalisation(const Use& use) {

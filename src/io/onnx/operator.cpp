@@ -22,6 +22,11 @@ const std::vector<Value>& Use::all() const {
   return inputs_;
 }
 
+bool Use::has_later_outputs() const {
+  return output_count() > 1 &&
+         !std::ranges::all_of(std::span(node_.outputs).subspan(1), &std::string::empty);
+}
+
 std::string Use::choice(std::string_view name,
                         std::initializer_list<std::string_view> choices) const {
   auto chosen = get<std::string>(name, std::string(*choices.begin()));
@@ -86,6 +91,12 @@ Value along(const Value& vector, int axis, int rank) {
 
 Value select(const Value& x, int axis, const Dim& position) {
   return squeeze(slice(x, axis, position, position + 1), axis);
+}
+
+Value exactly(const Value& x) { return is_floating(x.dtype()) ? at_least_f32(x) : cast(x, f64); }
+
+Value in_precision(const Use& use, std::string_view attribute, const Value& x) {
+  return dtype_for(use.integer(attribute, 1)) == f64 ? cast(x, f64) : at_least_f32(x);
 }
 
 Dim share_of(const Dim& size, const Dim& divisor) {

@@ -44,6 +44,9 @@ class Use {
   const std::vector<Value>& all() const;
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
 
+  /// Whether any output but the first has a name.
+  bool has_later_outputs() const;
+
   bool has(std::string_view name) const { return node_.settings.contains(name); }
   template <typename T>
   T get(std::string_view name, const std::optional<T>& fallback = std::nullopt) const {
@@ -88,6 +91,11 @@ Shape sizes_between(const Value& x, int first, int last);
 Value along(const Value& vector, int axis, int rank);
 /// One position of an axis, which is dropped.
 Value select(const Value& x, int axis, const Dim& position);
+/// As a float of at least 32 bits. An integer becomes f64, since f32 would lose its last digits.
+Value exactly(const Value& x);
+/// In f64 if the attribute names that, and otherwise in at least f32.
+Value in_precision(const Use& use, std::string_view attribute, const Value& x);
+
 /// `size / divisor`, which must leave no remainder.
 Dim share_of(const Dim& size, const Dim& divisor);
 

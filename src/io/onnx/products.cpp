@@ -7,7 +7,10 @@ namespace fusewright::detail::onnx {
 namespace {
 
 Value gemm(const Use& use) {
-  const Value a = use.flag("transA") && use[0].ndim() > 1 ? swapaxes(use[0], -1, -2) : use[0];
+  // A product that overflows half precision may fit it once it is scaled.
+  const Value first =
+      use.real("alpha", 1) != 1 && is_half(use[0].dtype()) ? at_least_f32(use[0]) : use[0];
+  const Value a = use.flag("transA") && first.ndim() > 1 ? swapaxes(first, -1, -2) : first;
   Value y =
       matmul(a, use.flag("transB") ? transpose(use.with_axes(1, 2, 2)) : use.with_axes(1, 2, 2));
   const auto scaled = [](const Value& x, double factor) {
@@ -15,7 +18,7 @@ Value gemm(const Use& use) {
   };
   y = scaled(y, use.real("alpha", 1));
   if (use.has(2) && use.real("beta", 1) != 0) y += scaled(use[2], use.real("beta", 1));
-  return cast(y, a.dtype());
+  return cast(y, use[0].dtype());
 }
 
 Value grouped_matmul(const Use& use) {
@@ -38,6 +41,19 @@ struct Term {
     for (const char letter : order) axes.push_back(static_cast<int>(letters.find(letter)));
     return {transpose(x, axes), order};
   }
+  /// Without the axes of size 1 that are summed against longer ones of `other`.
+  Term broadcast_with(const Term& other, const std::string& kept) const {
+    const auto is_one = [](const Dim& size) { return size.is_constant() && size.value() == 1; };
+    std::string rest;
+    for (int axis = 0; axis < std::ssize(letters); ++axis) {
+      const std::size_t theirs = other.letters.find(letters[axis]);
+      if (!is_one(x.shape()[axis]) || theirs == std::string::npos ||
+          is_one(other.x.shape()[theirs]))
+        rest += letters[axis];
+    }
+    return keeping(kept + rest);
+  }
+
   /// Sums over the letters that `kept` lacks.
   Term keeping(const std::string& kept) const {
     std::vector<int> summed;
@@ -79,6 +95,8 @@ Term term_for(Value x, const std::string& subscripts) {
 }
 
 Term contracted(Term a, Term b, const std::string& kept) {
+  a = a.broadcast_with(b, kept);
+  b = b.broadcast_with(a, kept);
   a = a.keeping(kept + b.letters);
   b = b.keeping(kept + a.letters);
   const auto in = [](const std::string& letters, char letter) {

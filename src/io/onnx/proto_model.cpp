@@ -16,6 +16,16 @@ namespace {
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+/// Protobuf would read that much, and then fail with no reason.
+void check_length(std::uintmax_t bytes, const std::string& source) {
+  if (!std::in_range<int>(bytes))
+    fail("{}: is longer than the limit of 2 GiB; save its weights as external data", source);
+}
+
+std::string refusal_of(std::int64_t dtype_code, const std::string& owner) {
+  return fmt::format("{}: the dtype {} is not supported", owner, dtype_name(dtype_code));
+}
+
 class ModelReader {
  public:
   ModelReader(std::string source, std::filesystem::path path) : path_(std::move(path)) {
@@ -30,10 +40,20 @@ class ModelReader {
       fail("{}: is cut off, or is not an ONNX model", model_.source);
     for (const auto& opset : proto.opset_import()) {
       if (is_default_domain(opset.domain()))
-        model_.opset = static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, 1 << 20));
+        model_.opset =
+            static_cast<int>(std::clamp<std::int64_t>(opset.version(), model_.opset, 1 << 20));
     }
     read_graph(*proto.mutable_graph());
     sort_nodes(model_);
+    for (const auto& [name, tensor] : model_.initialisers) {
+      if (!tensor.defined()) model_.problems.push_back(unsupported_.at(name));
+    }
+    for (const auto& function : proto.functions()) {
+      if (is_default_domain(function.domain()) &&
+          std::ranges::count(model_.nodes, function.name(), &ModelNode::type) > 0)
+        model_.problems.push_back(in_quotes(function.name()) +
+                                  ": local functions are not supported");
+    }
     return std::move(model_);
   }
 
@@ -42,12 +62,15 @@ class ModelReader {
     std::set<std::string> initialised;
     for (auto& tensor : *graph.mutable_initializer()) {
       const std::string name = *initialised.insert(checked_name(tensor.name())).first;
-      model_.initialisers.emplace_back(name, read_tensor(tensor, "initialiser " + in_quotes(name)));
+      const std::string owner = "initialiser " + in_quotes(name);
+      const bool is_supported = dtype_for(tensor.data_type()).has_value();
+      if (!is_supported) unsupported_[name] = refusal_of(tensor.data_type(), owner);
+      model_.initialisers.emplace_back(name, is_supported ? read_tensor(tensor, owner) : Tensor());
     }
     for (const auto& sparse : graph.sparse_initializer()) {
       const std::string& name = *initialised.insert(sparse.values().name()).first;
-      model_.problems.push_back(
-          fmt::format("initialiser {}: sparse tensors are not supported", in_quotes(name)));
+      unsupported_[name] =
+          fmt::format("initialiser {}: sparse tensors are not supported", in_quotes(name));
       model_.initialisers.emplace_back(name, Tensor());
     }
     for (const auto& input : graph.input()) {
@@ -70,9 +93,7 @@ class ModelReader {
   }
 
   bool check_dtype(std::int64_t code, const std::string& owner) {
-    if (!dtype_for(code))
-      model_.problems.push_back(
-          fmt::format("{}: the dtype {} is not supported", owner, dtype_name(code)));
+    if (!dtype_for(code)) model_.problems.push_back(refusal_of(code, owner));
     return dtype_for(code).has_value();
   }
 
@@ -148,6 +169,8 @@ class ModelReader {
 
   std::filesystem::path path_;
   Model model_;
+  /// Why each initialiser that has no tensor is refused, if an output needs it.
+  std::map<std::string, std::string> unsupported_;
   std::map<std::string, Dim> sizes_;
   UniqueNames size_names_;
 };
@@ -156,10 +179,14 @@ class ModelReader {
 
 Model read_model(const std::filesystem::path& path) {
   std::ifstream file = open_for_reading(path);
+  std::error_code has_no_length;
+  if (const std::uintmax_t bytes = std::filesystem::file_size(path, has_no_length); !has_no_length)
+    check_length(bytes, path.string());
   return ModelReader(path.string(), path).read(file);
 }
 
 Model read_model(std::string_view bytes, const std::string& source) {
+  check_length(bytes.size(), source);
   std::istringstream stream{std::string(bytes)};
   return ModelReader(source, {}).read(stream);
 }

@@ -14,9 +14,6 @@ auto reduction(Reduce reduce) {
   };
 }
 
-/// f32 would lose the last digits of an integer.
-Value exactly(const Value& x) { return is_floating(x.dtype()) ? at_least_f32(x) : cast(x, f64); }
-
 auto position(Reduce find) {
   return [=](const Use& use) {
     const int axis = use.axis(use[0].ndim(), 0);
@@ -77,7 +74,7 @@ Operators reduction_operators() {
          return norm(exactly(x), axes, keeps);
        })},
       {"ReduceSumSquare", reduction([](const Value& x, const Axes& axes, bool keeps) {
-         return sum(square(exactly(x)), axes, keeps);
+         return sum(square(is_floating(x.dtype()) ? at_least_f32(x) : x), axes, keeps);
        })},
       {"ReduceLogSum", reduction([](const Value& x, const Axes& axes, bool keeps) {
          return log(sum(exactly(x), axes, keeps));

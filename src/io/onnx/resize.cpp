@@ -33,7 +33,8 @@ class Resizer {
 
   Value run() const {
     const DType dtype = use_[0].dtype();
-    Value x = mode_ == "nearest" ? use_[0] : at_least_f32(use_[0]);
+    Value x = use_[0];
+    if (mode_ != "nearest") x = size_of(dtype) < 4 ? at_least_f32(x) : exactly(x);
     for (const Stretch& stretch : stretches()) x = stretched(x, stretch);
     return cast(is_floating(dtype) ? x : round(x), dtype);
   }
@@ -103,11 +104,13 @@ class Resizer {
     return mapping_ == "tf_half_pixel_for_nn" ? centres : centres - 0.5;
   }
 
-  Value nearest(const Value& source, double scale) const {
+  Value nearest(const Value& source, const Stretch& stretch) const {
     // Scales are f32, so a position that is within their rounding of a boundary is on it.
-    const Value slack = abs(source) * 0x1p-23;
+    const Value slack =
+        stretch.size && !crops() ? (abs(source) + 1) * 0x1p-48 : abs(source) * 0x1p-23;
     // Before opset 11, shrinking rounds up.
-    if (rounding_ == "ceil" || (use_.opset() < 11 && scale < 1)) return ceil(source - slack);
+    if (rounding_ == "ceil" || (use_.opset() < 11 && stretch.scale < 1))
+      return ceil(source - slack);
     if (rounding_ == "floor") return floor(source + slack);
     return rounding_ == "round_prefer_ceil" ? floor(source + slack + 0.5)
                                             : ceil(source - slack - 0.5);
@@ -158,7 +161,7 @@ class Resizer {
         static_cast<std::int64_t>(std::min(0x1p60F, static_cast<float>(stretch.scale * length))));
     const Value source = sources(stretch, length, count);
     Value y = mode_ == "nearest"
-                  ? take(x, cast(clip(nearest(source, stretch.scale), 0, length - 1), i64), axis)
+                  ? take(x, cast(clip(nearest(source, stretch), 0, length - 1), i64), axis)
                   : interpolated(x, stretch, source, length);
     if (!crops()) return y;
     const Value is_outside = along((source < 0) | (source > length - 1), axis, x.ndim());

@@ -36,7 +36,8 @@ struct Geometry {
   }
 
   bool keeps_size() const { return rule.starts_with("SAME"); }
-  std::int64_t reach(int i) const { return reach_of({0, sizes[i], steps[i], gaps[i]}); }
+  Window window(int i) const { return {2 + i, sizes[i], steps[i], gaps[i]}; }
+  std::int64_t reach(int i) const { return reach_of(window(i)); }
   std::int64_t& before(std::size_t i) { return padding[2 * i]; }
   std::int64_t& after(std::size_t i) { return padding[2 * i + 1]; }
   void share_padding(int i, std::int64_t total) {
@@ -101,12 +102,7 @@ class Pool {
       if (!use.flag("ceil_mode") || geometry.rule != "NOTSET") continue;
       const std::int64_t length =
           fixed_size("ceil_mode", use[0].shape()[2 + i]) + geometry.before(i);
-      const std::int64_t step = geometry.steps[i];
-      // The last window must start before the padding at the end does.
-      const std::int64_t last = std::min(
-          ceil_div(length + geometry.after(i) - geometry.reach(i), step), (length - 1) / step);
-      overhang_[2 + i].second =
-          std::max<std::int64_t>(0, last * step + geometry.reach(i) - length - geometry.after(i));
+      overhang_[2 + i].second = overhang_of(geometry.window(i), length, geometry.after(i));
       overhangs = overhangs || overhang_[2 + i].second != 0;
     }
   }

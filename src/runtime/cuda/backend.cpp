@@ -7,7 +7,7 @@
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/kernels.h"
 

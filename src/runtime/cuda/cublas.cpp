@@ -9,7 +9,7 @@
 
 #include "codegen/cuda/toolkit.h"
 #include "graph/fail.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 
 namespace fusewright::detail::cuda {
 namespace {
@@ -106,6 +106,13 @@ class MatmulCall final : public LoadedKernel {
     Cublas& api = cublas();
     const Gpu::Current current(gpu_);
     if (!driver().obstacle.empty()) fail("matmul on cuda:{}: {}", gpu_.index(), driver().obstacle);
+    if (gemm_.depth == 0) {
+      // The operands are then null pointers, which cuBLAS does not promise to take.
+      const std::int64_t bytes = gemm_.batch_size() * gemm_.rows * gemm_.columns * size_of(dtype_);
+      return gpu_.check(
+          driver().fill(reinterpret_cast<DevicePointer>(buffers[2]), 0, bytes, gpu_.stream()),
+          "matmul");
+    }
     const std::scoped_lock lock(api.mutex);
     const Handle handle = api.handle_for(gpu_);
     api.check(gpu_, api.set_stream(handle, gpu_.stream()), "choosing cuBLAS's stream");

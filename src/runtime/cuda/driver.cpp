@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "graph/fork.h"
+#include "process/fork.h"
 
 namespace fusewright::detail::cuda {
 namespace {
@@ -35,6 +35,7 @@ void for_each_function(Driver& api, Visit find) {
   find(api.upload, "cuMemcpyHtoDAsync_v2");
   find(api.download, "cuMemcpyDtoHAsync_v2");
   find(api.copy, "cuMemcpyDtoDAsync_v2");
+  find(api.fill, "cuMemsetD8Async");
   find(api.synchronize_stream, "cuStreamSynchronize");
   find(api.wait_for_event, "cuStreamWaitEvent");
   find(api.create_event, "cuEventCreate");

@@ -59,6 +59,7 @@ struct Driver {
   Result (*upload)(DevicePointer, const void*, std::size_t, Handle stream) = nullptr;
   Result (*download)(void*, DevicePointer, std::size_t, Handle stream) = nullptr;
   Result (*copy)(DevicePointer, DevicePointer, std::size_t, Handle stream) = nullptr;
+  Result (*fill)(DevicePointer, unsigned char, std::size_t, Handle stream) = nullptr;
   Result (*synchronize_stream)(Handle) = nullptr;
   Result (*wait_for_event)(Handle stream, Handle event, unsigned) = nullptr;
   Result (*create_event)(Handle*, unsigned) = nullptr;

@@ -9,7 +9,7 @@
 
 #include "codegen/cuda/nvrtc.h"
 #include "graph/fail.h"
-#include "graph/fork.h"
+#include "process/fork.h"
 
 namespace fusewright {
 namespace detail::cuda {

@@ -1,4 +1,4 @@
-#include "graph/fork.h"
+#include "process/fork.h"
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "graph/exit.h"
+#include "process/exit.h"
 
 #include <unistd.h>
 

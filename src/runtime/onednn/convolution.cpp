@@ -1,77 +1,16 @@
-// Matrix products and convolutions of f32 on the CPU, with oneDNN 2.6 or 3.
-
-#include "runtime/onednn.h"
-
-#include <omp.h>
-
-#include <atomic>
-#include <cstring>
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "graph/fail.h"
-#include "graph/float_mode.h"
-#include "graph/fork.h"
 #include "graph/products.h"
+#include "process/fork.h"
+#include "process/threads.h"
+#include "runtime/onednn/calls.h"
 #include "runtime/tensor_data.h"
 
 namespace fusewright::detail::onednn {
 namespace {
 
 using Memory = dnnl::memory;
-
-/// oneDNN takes its number of threads from OpenMP's setting for the calling thread.
-class ThreadLimit {
- public:
-  explicit ThreadLimit(int threads) { omp_set_num_threads(threads); }
-  ThreadLimit(const ThreadLimit&) = delete;
-  ThreadLimit& operator=(const ThreadLimit&) = delete;
-  ~ThreadLimit() { omp_set_num_threads(before_); }
-
- private:
-  int before_ = omp_get_max_threads();
-  DefaultFloatMode mode_;
-};
-
-class MatmulCall final : public LoadedKernel {
- public:
-  explicit MatmulCall(const LibraryCall& call) : gemm_(call) {}
-
-  void launch(const Launch& launch, void* const* buffers,
-              const std::int64_t* /*sizes*/) const override {
-    const int threads = usable_threads(launch.threads);
-    const std::int64_t count = gemm_.batch_size();
-    std::atomic<bool> failed{false};
-    const auto multiply_range = [&](std::int64_t thread, std::int64_t sharers, int helpers) {
-      const ThreadLimit limit(helpers);
-      for (std::int64_t i = count * thread / sharers; i < count * (thread + 1) / sharers; ++i) {
-        if (multiply(buffers, i) != dnnl_success) failed = true;
-      }
-    };
-    if (threads > 1 && count >= std::int64_t{4} * threads) {
-#pragma omp parallel num_threads(threads)
-      multiply_range(omp_get_thread_num(), omp_get_num_threads(), 1);
-    } else {
-      multiply_range(0, 1, threads);
-    }
-    if (failed)
-      fail("matmul: oneDNN could not multiply [{0}, {1}] by [{1}, {2}]", gemm_.rows, gemm_.depth,
-           gemm_.columns);
-  }
-
- private:
-  dnnl_status_t multiply(void* const* buffers, std::int64_t position) const {
-    const std::array offsets = gemm_.offsets_of(position);
-    const auto matrix = [&](int array) {
-      return static_cast<float*>(buffers[array]) + offsets[array];
-    };
-    const auto& [a, b] = gemm_.operands;
-    return dnnl_sgemm(a.is_transposed ? 'T' : 'N', b.is_transposed ? 'T' : 'N', gemm_.rows,
-                      gemm_.columns, gemm_.depth, 1, matrix(0), a.leading, matrix(1), b.leading, 0,
-                      matrix(2), gemm_.columns);
-  }
-
-  Gemm gemm_;
-};
 
 const dnnl::engine& engine() {
   // Never destroyed, so that functions keep working during static destruction.
@@ -133,9 +72,10 @@ std::shared_ptr<const Packed> packed(const Tensor* weights, Memory& plain,
   return copy;
 }
 
-class ConvolutionCall final : public LoadedKernel {
+/// A convolution for one number of threads.
+class Convolver {
  public:
-  ConvolutionCall(const LibraryCall& call, int threads)
+  Convolver(const LibraryCall& call, int threads)
       : call_(call), threads_(threads), found_(role_found_by(call.op)) {
     const ThreadLimit limit(threads);
     for (int buffer = 0; buffer < 3; ++buffer) {
@@ -158,10 +98,7 @@ class ConvolutionCall final : public LoadedKernel {
     }
   }
 
-  void launch(const Launch& launch, void* const* buffers,
-              const std::int64_t* sizes) const override {
-    if (usable_threads(threads_) != threads_)
-      return ConvolutionCall(call_, 1).launch(launch, buffers, sizes);
+  void run(const Launch& launch, void* const* buffers) const {
     const ThreadLimit limit(threads_);
     dnnl::stream stream(engine());
     const Allocation scratchpad(Device::cpu(), static_cast<std::int64_t>(scratchpad_.get_size()));
@@ -248,6 +185,8 @@ class ConvolutionCall final : public LoadedKernel {
     dnnl::primitive_attr attributes;
     // With memory of its own, a primitive could not run on two threads at once.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    // The environment could otherwise allow bf16 or TF32.
+    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
     const Memory::desc weight(weight_shape_, Memory::data_type::f32, Memory::format_tag::any);
     const auto with_arrays = [&](const auto& make, const auto&... first) {
       return make(first..., dnnl::algorithm::convolution_direct, arrays_[image_role].plain, weight,
@@ -271,39 +210,47 @@ class ConvolutionCall final : public LoadedKernel {
   Memory::desc scratchpad_;
 };
 
-/// For a named size that turns out to be zero, which oneDNN refuses.
-class EmptyProduct final : public LoadedKernel {
+class ConvolutionCall final : public LoadedKernel {
  public:
-  explicit EmptyProduct(const LibraryCall& call)
-      : bytes_(element_count(call.arrays[2].shape).value() * size_of(call.dtype)) {}
-  void launch(const Launch& /*launch*/, void* const* buffers,
+  ConvolutionCall(LibraryCall call, int threads) : call_(std::move(call)) {
+    reporting([&] { convolver_for(threads); });
+  }
+
+  void launch(const Launch& launch, void* const* buffers,
               const std::int64_t* /*sizes*/) const override {
-    std::memset(buffers[2], 0, bytes_);
+    reporting([&] { convolver_for(launch.threads).run(launch, buffers); });
   }
 
  private:
-  std::int64_t bytes_;
+  template <typename Work>
+  void reporting(Work work) const {
+    try {
+      work();
+    } catch (const dnnl::error& error) {
+      if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
+      fail("{}: oneDNN {}", call_.str(), error.what());
+    }
+  }
+
+  const Convolver& convolver_for(int wanted) const {
+    const int threads = usable_threads(wanted);
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = by_threads_.find(threads); found != by_threads_.end())
+      return found->second;
+    // oneDNN keeps its primitives in one cache, under a lock.
+    const ForkGuard guard;
+    return by_threads_.try_emplace(threads, call_, threads).first->second;
+  }
+
+  LibraryCall call_;
+  mutable Mutex mutex_;
+  mutable std::map<int, Convolver> by_threads_;
 };
 
 }  // namespace
 
-std::string version() {
-  const dnnl_version_t& loaded = *dnnl_version();
-  return fmt::format("{}.{}.{}", loaded.major, loaded.minor, loaded.patch);
-}
-
-std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads) {
-  if (std::ranges::any_of(call.arrays,
-                          [](const Strided& array) { return element_count(array.shape) == 0; }))
-    return std::make_shared<EmptyProduct>(call);
-  if (call.op == Op::matmul) return std::make_shared<MatmulCall>(call);
-  try {
-    // oneDNN keeps its primitives in one cache, under a lock.
-    const ForkGuard guard;
-    return std::make_shared<ConvolutionCall>(call, usable_threads(threads));
-  } catch (const dnnl::error& error) {
-    fail("{}: oneDNN {}", call.str(), error.what());
-  }
+std::shared_ptr<const LoadedKernel> prepare_convolution(const LibraryCall& call, int threads) {
+  return std::make_shared<ConvolutionCall>(call, threads);
 }
 
 }  // namespace fusewright::detail::onednn

@@ -1,5 +1,5 @@
 #include "graph/fail.h"
-#include "runtime/onednn.h"
+#include "runtime/onednn/library.h"
 
 namespace fusewright::detail::onednn {
 

@@ -1,0 +1,51 @@
+#include "process/threads.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "process/float_mode.h"
+#include "process/fork.h"
+#include "process/spare_memory.h"
+
+namespace fusewright::detail {
+namespace {
+
+bool can_start(int count) {
+  std::mutex gate;
+  std::vector<std::jthread> threads;
+  // They all live until this opens, which it does before they are joined.
+  const std::scoped_lock closed(gate);
+  try {
+    for (int i = 0; i < count; ++i)
+      threads.emplace_back([&] { const std::scoped_lock pass(gate); });
+  } catch (const std::exception&) {
+    return false;
+  }
+  return has_spare_memory();
+}
+
+}  // namespace
+
+int usable_threads(int wanted) {
+  // OpenMP's threads do not survive `fork`, and waiting for them would hang the child.
+  if (wanted == 1 || fork_depth() > 0) return 1;
+  if (omp_in_parallel() != 0 || omp_get_max_active_levels() == 0) return 1;
+  wanted = std::min(wanted, omp_get_thread_limit());
+  thread_local int started = 1;
+  if (wanted <= started) return wanted;
+  // OpenMP ends the process if it cannot start a thread, so that is tried first.
+  if (!can_start(wanted - started)) return 1;
+  // New threads inherit the mode, and oneDNN never sets theirs.
+  const DefaultFloatMode mode;
+#pragma omp parallel num_threads(wanted)
+  {
+#pragma omp barrier
+  }
+  return started = wanted;
+}
+
+}  // namespace fusewright::detail
