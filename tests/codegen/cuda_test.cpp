@@ -1,5 +1,8 @@
+#include <fmt/format.h>
+
 #include <regex>
 
+#include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/primitives.h"
 #include "support/engines.h"
@@ -26,6 +29,20 @@ class Nvrtc : public ::testing::TestWithParam<std::string> {
 };
 INSTANTIATE_TEST_SUITE_P(For, Nvrtc, ::testing::Values("sm_75", "sm_90", "sm_120"),
                          [](const auto& test) { return test.param; });
+
+TEST_P(Nvrtc, TakesAKernelNamedAfterAnyTwoOperations) {
+  expect_compiles(parse_graph("input x: bool[8]; y = ~x == x; output y"));
+  std::string declarations;
+  for (int pair = 0; pair < detail::op_count * detail::op_count; ++pair) {
+    const auto name = [](int op) { return detail::primitive(static_cast<detail::Op>(op)).name; };
+    detail::Kernel kernel;
+    kernel.name =
+        fmt::format("{}_{}", name(pair / detail::op_count), name(pair % detail::op_count));
+    declarations += fmt::format("extern \"C\" __global__ void {}(float*);\n",
+                                detail::cuda::function_name(kernel, 0));
+  }
+  EXPECT_NO_THROW(detail::cuda::compile(declarations, GetParam()));
+}
 
 TEST_P(Nvrtc, CompilesEveryPrimitiveForEveryDtype) {
   const auto everything = [](Value a, Value b) {

@@ -215,7 +215,9 @@ class PhaseEmitter {
 }  // namespace
 
 std::string function_name(const Kernel& kernel, std::size_t phase) {
-  return kernel.phases.size() <= 1 ? kernel.name : fmt::format("{}_phase{}", kernel.name, phase);
+  // Two operations can spell a keyword, such as `not_eq`.
+  return kernel.phases.size() <= 1 ? safe_identifier(kernel.name)
+                                   : fmt::format("{}_phase{}", kernel.name, phase);
 }
 
 std::string emit_source(std::span<const Kernel> kernels) {
@@ -226,8 +228,8 @@ std::string emit_source(std::span<const Kernel> kernels) {
                                       kernel.buffers[2].name, kernel.buffers[0].name,
                                       kernel.buffers[1].name, kernel.call->str()));
     if (kernel.sort)
-      functions.push_back(
-          emit_sort(kernel.name, kernel.buffers.front().dtype, kernel.sort->descending));
+      functions.push_back(emit_sort(function_name(kernel, 0), kernel.buffers.front().dtype,
+                                    kernel.sort->descending));
     for (std::size_t i = 0; i < kernel.phases.size(); ++i)
       functions.push_back(PhaseEmitter(kernel, kernel.phases[i]).emit(function_name(kernel, i)));
   }
