@@ -1,19 +1,25 @@
 #pragma once
 
-#include <sys/mman.h>
+// LLVM, OpenMP and oneDNN may end the process if they run out of memory, so they are only started
+// with some to spare.
 
 #include <cstddef>
 
 namespace fusewright::detail {
 
-inline constexpr std::size_t spare_bytes = std::size_t{32} << 20;
+/// Whether that much could be had, beyond a margin and what other threads have claimed.
+bool has_spare_memory(std::size_t bytes = 0);
 
-/// LLVM, OpenMP and oneDNN may end the process if they run out of memory, so they are only started
-/// with some to spare.
-inline bool has_spare_memory() {
-  void* block =
-      mmap(nullptr, spare_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return block != MAP_FAILED && munmap(block, spare_bytes) == 0;
-}
+/// Memory that this thread is about to take. Throws if it is not there.
+class MemoryClaim {
+ public:
+  explicit MemoryClaim(std::size_t bytes);
+  MemoryClaim(const MemoryClaim&) = delete;
+  MemoryClaim& operator=(const MemoryClaim&) = delete;
+  ~MemoryClaim();
+
+ private:
+  std::size_t bytes_;
+};
 
 }  // namespace fusewright::detail

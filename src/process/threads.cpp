@@ -3,7 +3,10 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <mutex>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -13,6 +16,17 @@
 
 namespace fusewright::detail {
 namespace {
+
+/// 0 if OpenMP's threads have the default stack.
+std::size_t configured_stack_bytes() {
+  const char* text = std::getenv("OMP_STACKSIZE");
+  if (text == nullptr) return 0;
+  char* unit = nullptr;
+  const std::size_t count = std::strtoul(text, &unit, 10);
+  constexpr std::string_view units = "bBkKmMgG";
+  const std::size_t found = units.find(unit[std::strspn(unit, " ")]);
+  return count << (found == std::string_view::npos ? 10 : found / 2 * 10);
+}
 
 bool can_start(int count) {
   std::mutex gate;
@@ -25,7 +39,7 @@ bool can_start(int count) {
   } catch (const std::exception&) {
     return false;
   }
-  return has_spare_memory();
+  return has_spare_memory(count * configured_stack_bytes());
 }
 
 }  // namespace
@@ -35,8 +49,10 @@ int usable_threads(int wanted) {
   if (wanted == 1 || fork_depth() > 0) return 1;
   if (omp_in_parallel() != 0 || omp_get_max_active_levels() == 0) return 1;
   wanted = std::min(wanted, omp_get_thread_limit());
+  if (wanted == 1) return 1;
   thread_local int started = 1;
-  if (wanted <= started) return wanted;
+  // A smaller team makes libgomp end the other threads.
+  if (wanted <= started) return started = wanted;
   // OpenMP ends the process if it cannot start a thread, so that is tried first.
   if (!can_start(wanted - started)) return 1;
   // New threads inherit the mode, and oneDNN never sets theirs.

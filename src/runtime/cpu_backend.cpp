@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "codegen/cpu/compiler.h"
-#include "graph/fail.h"
 #include "process/float_mode.h"
 #include "process/spare_memory.h"
 #include "process/threads.h"
@@ -17,10 +16,9 @@ namespace fusewright::detail {
 namespace {
 
 void require_spare_memory() {
-  if (has_spare_memory()) return;
-  release_cached_host_memory();
-  if (!has_spare_memory())
-    fail("out of memory: compiling needs {} MiB to spare", spare_bytes >> 20);
+  constexpr std::size_t enough_for_large_kernels = std::size_t{256} << 20;
+  if (!has_spare_memory(enough_for_large_kernels)) release_cached_host_memory();
+  const MemoryClaim margin(0);
 }
 
 class CpuKernel final : public LoadedKernel {

@@ -102,9 +102,9 @@ class PlanExecutor final : public Executable {
     };
     const auto add_launch = [&](int phase, std::int64_t tasks, double work) {
       if (tasks == 0) return;
-      const auto most = static_cast<double>(std::min<std::int64_t>(plan_->threads, tasks));
-      binding.launches.push_back(
-          {phase, tasks, static_cast<int>(std::clamp(work / work_per_thread, 1.0, most))});
+      // All threads or one, since libgomp ends and starts threads whenever the team's size changes.
+      const bool is_shared = tasks > 1 && work >= 2 * work_per_thread;
+      binding.launches.push_back({phase, tasks, is_shared ? plan_->threads : 1});
     };
     if (const std::optional<Sort>& sort = kernel.sort) {
       binding.sizes = values_of(substitute({sort->rows, sort->length, sort->count}, sizes));

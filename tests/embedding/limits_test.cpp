@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <fstream>
+#include <thread>
 
 #include "support/engines.h"
 
@@ -51,14 +52,12 @@ TEST(Capped, RunningOutOfMemoryThrowsAndTheNextCallWorks) {
                  "out of memory");
 }
 
-/// Calls a new function with only so much memory left, and again with plenty.
-[[noreturn]] void call_with_spare(const std::string& expression, std::int64_t bytes) {
-  const Program program = parse_expression(expression, {512, 512}).with_options({.threads = 4});
-  const Tensor x = Tensor::full({512, 512}, 1);
+/// Calls `is_right` with only so much memory left, and again with plenty.
+[[noreturn]] void call_with_spare(const std::function<bool()>& is_right, std::int64_t bytes) {
   rlimit limit{};
   getrlimit(RLIMIT_AS, &limit);
   const rlimit tight{static_cast<rlim_t>(bytes_in_use().first + bytes), limit.rlim_max};
-  const auto is_right = [&] { return program.run({x})[0].item<int>() == 512; };
+
   setrlimit(RLIMIT_AS, &tight);
   try {
     if (!is_right()) _exit(3);
@@ -71,16 +70,53 @@ TEST(Capped, RunningOutOfMemoryThrowsAndTheNextCallWorks) {
   _exit(is_right() ? 0 : 4);
 }
 
-TEST(Capped, NeitherACompilerNorAThreadEndsTheProcessWhenMemoryIsShort) {
+std::function<bool()> gives_512(const std::string& expression, int threads) {
+  return [program = parse_expression(expression, {512, 512}).with_options({.threads = threads}),
+          x = Tensor::full({512, 512}, 1)] { return program.run({x})[0].item<int>() == 512; };
+}
+
+void expect_survival(const std::function<std::function<bool()>()>& prepare,
+                     std::initializer_list<std::int64_t> spare_mebibytes) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
+  for (const std::int64_t spare : spare_mebibytes)
+    EXPECT_EXIT(call_with_spare(prepare(), spare << 20), ::testing::ExitedWithCode(0), "")
+        << "with " << spare << " MiB";
+}
+
+TEST(Capped, NeitherACompilerNorAThreadEndsTheProcessWhenMemoryIsShort) {
   for (const char* expression :
        {"max(sum(exp(x - 1), 0))", "max(x @ x)", "max(conv1d(x[None], x[..., None]))"}) {
-    for (const std::int64_t mebibytes :
-         {0, 1, 2, 4, 8, 16, 32, 36, 40, 48, 56, 60, 64, 80, 96, 160}) {
-      EXPECT_EXIT(call_with_spare(expression, mebibytes << 20), ::testing::ExitedWithCode(0), "")
-          << expression << " with " << mebibytes << " MiB";
-    }
+    SCOPED_TRACE(expression);
+    expect_survival([&] { return gives_512(expression, 4); },
+                    {0, 1, 2, 4, 8, 16, 32, 36, 40, 48, 56, 60, 64, 80, 96, 160});
   }
+}
+
+TEST(Capped, NorDoesALargeKernel) {
+  const std::string graph = "input x: f32[N, 47]; input e: f32[N, 47]; y = x\n" +
+                            repeated("y = softmax(pow(y, e)) + x\n", 40) +
+                            "d = grad(y, x); top = max(y); output top, d";
+  const auto prepare = [&] {
+    return [program = parse_graph(graph).with_options({.threads = 1}),
+            x = Tensor::full({100, 47}, 2)] { return program.run({x, x})[0].item<int>() == 2; };
+  };
+  expect_survival(prepare, {60, 75});
+}
+
+TEST(Capped, NorDoThreadsWithLargeStacksOrATeamThatGrowsBack) {
+  const std::string expression = "max(exp(x - 1) * 512 + sin(x - 1))";
+  const auto shrink = [&] {
+    auto wide = gives_512(expression, 16);
+    wide();
+    gives_512(expression, 2)();
+    // The other threads end in their own time.
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    return wide;
+  };
+  expect_survival(shrink, {40});
+  setenv("OMP_STACKSIZE", "256 M", 1);
+  expect_survival([&] { return gives_512(expression, 4); }, {400});
+  unsetenv("OMP_STACKSIZE");
 }
 
 TEST(Capped, WeightFilesWithTooLongAHeaderAreRefused) {

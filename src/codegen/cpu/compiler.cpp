@@ -20,6 +20,7 @@
 #include "codegen/cpu/machine.h"
 #include "graph/fail.h"
 #include "process/fork.h"
+#include "process/spare_memory.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -89,6 +90,9 @@ class Translation {
   }
 
   std::string generate(llvm::CodeGenFileType type) {
+    // About three times what the back end was measured to take.
+    constexpr std::size_t bytes_per_instruction = 8 << 10;
+    const MemoryClaim claim(module_.getInstructionCount() * bytes_per_instruction);
     llvm::SmallString<0> bytes;
     llvm::raw_svector_ostream stream(bytes);
     BackEnd passes;

@@ -36,10 +36,20 @@ Value gelu_of(const Use& use, const Value& x) {
   return gelu(x, use.choice("approximate", {"none", "tanh"}));
 }
 
+/// In the precision of the base. A large odd exponent rounds to an even one, so the sign is mended.
+Value mixed_power(const Value& base, const Value& exponent) {
+  const Value rounded = cast(exponent, base.dtype());
+  Value power = pow(base, rounded);
+  if (is_floating(exponent.dtype())) return power;
+  const Value was_odd =
+      ((exponent & 1) != 0) & (abs(rounded) >= (base.dtype() == f64 ? 0x1p53 : 0x1p24));
+  return where(was_odd & (base < 0), -power, power);
+}
+
 Value power_of(const Use& use) {
   const DType dtype = use[0].dtype();
   if (dtype == use[1].dtype()) return pow(use[0], use[1]);
-  if (is_floating(dtype)) return cast(pow(at_least_f32(use[0]), exactly(use[1])), dtype);
+  if (is_floating(dtype)) return cast(mixed_power(at_least_f32(use[0]), use[1]), dtype);
   return cast(is_floating(use[1].dtype()) ? pow(cast(use[0], f64), use[1]) : pow(use[0], use[1]),
               dtype);
 }
