@@ -380,7 +380,9 @@ def test_two_processes_reach_the_weights_of_one(tmp_path):
     torchrun = [
         "-m",
         "torch.distributed.run",
-        "--standalone",
+        # --standalone needs the name localhost, which a bare Debian root does not know.
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     ]
