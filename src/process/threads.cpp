@@ -1,10 +1,13 @@
 #include "process/threads.h"
 
+#include <malloc.h>
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <latch>
 #include <mutex>
 #include <string_view>
 #include <thread>
@@ -28,18 +31,36 @@ std::size_t configured_stack_bytes() {
   return count << (found == std::string_view::npos ? 10 : found / 2 * 10);
 }
 
+/// glibc reserves 64 MiB for a thread's heap. If it cannot, it maps a page for each allocation and
+/// tries again at the next, so that thread could take whatever is spare at any time.
+bool obtains_a_heap() {
+  void* block = std::malloc(1);
+  const bool is_from_a_heap = block != nullptr && malloc_usable_size(block) < 1024;
+  std::free(block);
+  return is_from_a_heap;
+}
+
+/// OpenMP's threads take over the heaps that these leave behind.
 bool can_start(int count) {
+  std::latch ready(count);
+  std::atomic<bool> all_have_heaps{true};
   std::mutex gate;
   std::vector<std::jthread> threads;
   // They all live until this opens, which it does before they are joined.
   const std::scoped_lock closed(gate);
   try {
-    for (int i = 0; i < count; ++i)
-      threads.emplace_back([&] { const std::scoped_lock pass(gate); });
+    for (int i = 0; i < count; ++i) {
+      threads.emplace_back([&] {
+        if (!obtains_a_heap()) all_have_heaps = false;
+        ready.count_down();
+        const std::scoped_lock pass(gate);
+      });
+    }
   } catch (const std::exception&) {
     return false;
   }
-  return has_spare_memory(count * configured_stack_bytes());
+  ready.wait();
+  return all_have_heaps && has_spare_memory(count * configured_stack_bytes());
 }
 
 }  // namespace

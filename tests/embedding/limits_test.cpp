@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <fstream>
+#include <numeric>
 #include <thread>
 
 #include "support/engines.h"
@@ -76,20 +77,31 @@ std::function<bool()> gives_512(const std::string& expression, int threads) {
 }
 
 void expect_survival(const std::function<std::function<bool()>()>& prepare,
-                     std::initializer_list<std::int64_t> spare_mebibytes) {
+                     const std::vector<std::int64_t>& spare_mebibytes) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   for (const std::int64_t spare : spare_mebibytes)
     EXPECT_EXIT(call_with_spare(prepare(), spare << 20), ::testing::ExitedWithCode(0), "")
         << "with " << spare << " MiB";
 }
 
-TEST(Capped, NeitherACompilerNorAThreadEndsTheProcessWhenMemoryIsShort) {
+void expect_each_library_to_survive(const std::vector<std::int64_t>& spare_mebibytes) {
   for (const char* expression :
        {"max(sum(exp(x - 1), 0))", "max(x @ x)", "max(conv1d(x[None], x[..., None]))"}) {
     SCOPED_TRACE(expression);
-    expect_survival([&] { return gives_512(expression, 4); },
-                    {0, 1, 2, 4, 8, 16, 32, 36, 40, 48, 56, 60, 64, 80, 96, 160});
+    expect_survival([&] { return gives_512(expression, 4); }, spare_mebibytes);
   }
+}
+
+TEST(Capped, NeitherACompilerNorAThreadEndsTheProcessWhenMemoryIsShort) {
+  // From 88 on, the threads' stacks and some of their heaps would leave next to nothing.
+  expect_each_library_to_survive(
+      {0, 1, 2, 4, 8, 16, 32, 36, 40, 48, 56, 60, 64, 80, 88, 92, 96, 156, 160, 224, 320});
+}
+
+TEST(LongCapped, NoAmountOfSpareMemoryEndsTheProcess) {
+  std::vector<std::int64_t> amounts(320);
+  std::iota(amounts.begin(), amounts.end(), 0);
+  expect_each_library_to_survive(amounts);
 }
 
 TEST(Capped, NorDoesALargeKernel) {

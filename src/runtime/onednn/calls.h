@@ -4,7 +4,10 @@
 
 #include <omp.h>
 
+#include <atomic>
+
 #include "process/float_mode.h"
+#include "process/spare_memory.h"
 #include "runtime/backend.h"
 
 namespace fusewright::detail::onednn {
@@ -28,6 +31,21 @@ class ThreadLimit {
   int before_ = omp_get_max_threads();
   int was_dynamic_ = omp_get_dynamic();
   DefaultFloatMode mode_;
+};
+
+/// oneDNN generates some code only when it is first run, and crashes if it has no memory for it.
+/// Which code depends on the number of threads.
+class RoomForCode {
+ public:
+  /// To be called once the threads have started and the buffers are allocated.
+  void require(int threads) const {
+    if (found_for_ == threads) return;
+    const MemoryClaim margin(0);
+    found_for_ = threads;
+  }
+
+ private:
+  mutable std::atomic<int> found_for_{0};
 };
 
 std::shared_ptr<const LoadedKernel> prepare_matmul(const LibraryCall& call);

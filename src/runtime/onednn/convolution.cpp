@@ -125,6 +125,7 @@ class Convolver {
                      .data());
       if (role != found_) array.reorder.execute(stream, plain[role], memory);
     }
+    room_.require(threads_);
     primitive_.execute(stream, arguments);
     if (arrays_[found_].reorder)
       arrays_[found_].reorder.execute(stream, arguments[argument_for(found_)], plain[found_]);
@@ -208,6 +209,7 @@ class Convolver {
   std::array<Array, 3> arrays_;
   dnnl::primitive primitive_;
   Memory::desc scratchpad_;
+  RoomForCode room_;
 };
 
 class ConvolutionCall final : public LoadedKernel {
@@ -237,6 +239,7 @@ class ConvolutionCall final : public LoadedKernel {
     const std::scoped_lock lock(mutex_);
     if (const auto found = by_threads_.find(threads); found != by_threads_.end())
       return found->second;
+    const MemoryClaim margin(0);
     // oneDNN keeps its primitives in one cache, under a lock.
     const ForkGuard guard;
     return by_threads_.try_emplace(threads, call_, threads).first->second;

@@ -16,6 +16,7 @@ class MatmulCall final : public LoadedKernel {
   void launch(const Launch& launch, void* const* buffers,
               const std::int64_t* /*sizes*/) const override {
     const int threads = usable_threads(launch.threads);
+    room_.require(threads);
     const std::int64_t count = gemm_.batch_size();
     std::atomic<dnnl_status_t> failure{dnnl_success};
     const auto multiply_range = [&](std::int64_t thread, std::int64_t sharers, int helpers) {
@@ -51,6 +52,7 @@ class MatmulCall final : public LoadedKernel {
   }
 
   Gemm gemm_;
+  RoomForCode room_;
 };
 
 }  // namespace
