@@ -106,7 +106,10 @@ if(FUSEWRIGHT_PYTHON)
              PYTHONPATH=${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1 ${Python_EXECUTABLE} -m pytest)
   set(here ${CMAKE_CURRENT_SOURCE_DIR})
   add_test(NAME python COMMAND ${with_gpu} ${pytest} ${here}/python --ignore ${here}/python/test_install.py)
-  add_test(NAME python_install COMMAND ${pytest} ${here}/python/test_install.py)
+  # With this build's compiler and flags, ccache already holds the wheel's library.
+  add_test(NAME python_install
+    COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} CMAKE_ARGS=-DFUSEWRIGHT_WERROR=${FUSEWRIGHT_WERROR}
+            ${pytest} ${here}/python/test_install.py)
   add_test(NAME pytorch COMMAND ${pytest} ${here}/pytorch)
   add_test(NAME op_db_long COMMAND ${pytest} -m long ${here}/pytorch/test_op_db.py)
   add_test(NAME models_long COMMAND ${pytest} -m long -s ${here}/pytorch --ignore ${here}/pytorch/test_op_db.py)
