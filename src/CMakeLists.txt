@@ -29,7 +29,7 @@ endif()
 if("undefined" IN_LIST FUSEWRIGHT_SANITIZE AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
   # That check reads a mark before each function that is called. Generated code has none, and the
   # driver's functions are called through our own, equivalent types.
-  file(GLOB cuda_sources runtime/cuda/*.cpp)
+  file(GLOB cuda_sources runtime/cuda/*.cpp codegen/cuda/toolkit.cpp)
   set_source_files_properties(runtime/cpu_backend.cpp ${cuda_sources} PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=function)
 endif()
