@@ -54,7 +54,8 @@ class Bench:
         for _ in range(count - 1):
             call()
         last = call()
-        if isinstance(last, tuple):  # XLA's results, which PyTorch does not wait for.
+        # XLA's results, which PyTorch does not wait for.
+        if isinstance(last, tuple) and hasattr(last[-1], "block_until_ready"):
             last[-1].block_until_ready()
         torch.get_device_module(self.device).synchronize()
         return (time.perf_counter() - start) / count
