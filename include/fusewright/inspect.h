@@ -58,6 +58,21 @@ struct Explanation {
     std::string name;
     std::int64_t bytes = 0;
   };
+  /// Work that runs on one block of rows at a time.
+  struct Region {
+    /// A block has one position along these axes, and at most `block_rows` of the `rows`.
+    std::vector<std::string> batch;
+    std::string rows;
+    std::int64_t block_rows = 0;
+    /// True if each thread takes whole blocks, and false if the blocks run in turn.
+    bool parallel = false;
+    bool skips_columns = false;
+    /// Why it does not, if it has something like a mask.
+    std::string not_skipped;
+    /// The positions of its kernels and library calls, which work on one block.
+    std::vector<int> kernels;
+    std::vector<int> library_calls;
+  };
 
   std::vector<Kernel> kernels;
   std::vector<std::string> library_calls;
@@ -65,6 +80,9 @@ struct Explanation {
   /// What `vjp` keeps between forward and backward.
   std::vector<Saved> saved;
   std::int64_t temporary_bytes = 0;
+  std::vector<Region> regions = {};  // NOLINT(readability-redundant-member-init): may be left out
+  /// Each large array beside a product that is kept whole, and why.
+  std::vector<std::string> not_blocked = {};  // NOLINT(readability-redundant-member-init)
 
   std::string str() const;
   std::string json() const;

@@ -172,9 +172,16 @@ void bind_options(nb::module_& module) {
       .def_ro("bytes_read", &Kernel::bytes_read)
       .def_ro("bytes_written", &Kernel::bytes_written)
       .def("__repr__", [](const Kernel& self) { return "<Kernel " + self.name + ">"; });
+  using Region = Explanation::Region;
+  nb::class_<Region>(module, "Region", "Work that runs on one block of rows at a time.")
+      .def_ro("block_rows", &Region::block_rows)
+      .def_ro("parallel", &Region::parallel)
+      .def_ro("skips_columns", &Region::skips_columns)
+      .def_ro("kernels", &Region::kernels);
   nb::class_<Explanation>(module, "Explanation",
                           "What a function compiles to. Print it to read it all.")
       .def_prop_ro("kernels", [](const Explanation& self) { return self.kernels; })
+      .def_prop_ro("regions", [](const Explanation& self) { return self.regions; })
       .def_ro("library_calls", &Explanation::library_calls)
       .def_ro("temporary_bytes", &Explanation::temporary_bytes)
       .def("json", &Explanation::json)

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <fusewright/ops.h>
 
-#include "autodiff/min_cut.h"
 #include "graph/passes/default_float.h"
 #include "graph/passes/instantiate.h"
+#include "graph/passes/min_cut.h"
 #include "graph/passes/simplify.h"
 #include "graph/shape.h"
 
@@ -54,7 +54,8 @@ bool is_recomputable(const Node& node) {
 }
 
 /// The nodes of a gradient graph to keep from the forward call, in order.
-std::vector<int> choose_saved(const Graph& graph, int first_cotangent) {
+std::vector<int> choose_saved(const Graph& graph, int first_cotangent,
+                              const std::vector<bool>& is_repeated) {
   // Node n is the edge from vertex 2n to vertex 2n + 1, and cutting it saves the node.
   const int source = 2 * graph.size();
   const int sink = source + 1;
@@ -69,7 +70,7 @@ std::vector<int> choose_saved(const Graph& graph, int first_cotangent) {
       network.connect(2 * operand + 1, is_backward[node] ? sink : 2 * node);
     if (is_backward[node]) continue;
     network.connect(2 * node, 2 * node + 1, cost_of_saving(graph[node]));
-    if (!is_recomputable(graph[node])) network.connect(source, 2 * node);
+    if (!is_repeated[node] && !is_recomputable(graph[node])) network.connect(source, 2 * node);
   }
   const std::vector<bool> is_forward = network.source_side(source, sink);
 
@@ -89,14 +90,15 @@ std::vector<int> choose_saved(const Graph& graph, int first_cotangent) {
 
 }  // namespace
 
-SplitTrace split_for_backward(const Trace& trace, std::size_t argument_count) {
+SplitTrace split_for_backward(const Trace& trace, std::size_t argument_count,
+                              const RepeatedProducts& repeated) {
   const Graph graph = with_own_outputs(
       simplify(Graph(without_needless_rounding(gradients_of(trace, argument_count)))));
   const int first_cotangent = static_cast<int>(trace.inputs.size());
   SplitTrace halves{trace, {{}, {}, graph.output_names()}, {}};
   // The backward half is the gradient graph, with inputs in place of what is saved.
   Trace cut{{}, graph.trace().outputs, {}};
-  for (const int node : choose_saved(graph, first_cotangent)) {
+  for (const int node : choose_saved(graph, first_cotangent, repeated(graph))) {
     Value input = cut.inputs.emplace_back(graph.value(node));
     if (node < first_cotangent) {
       halves.saved_inputs.push_back(node);

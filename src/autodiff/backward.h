@@ -15,8 +15,12 @@ struct SplitTrace {
   std::vector<int> saved_inputs;
 };
 
+/// For each node of a graph, whether it is a product that should not be saved.
+using RepeatedProducts = std::function<std::vector<bool>(const Graph&)>;
+
 /// Differentiates with respect to the first `argument_count` inputs; those that are not
 /// floating-point get zeros. Saves what moves the fewest bytes, and recomputes the rest.
-SplitTrace split_for_backward(const Trace& trace, std::size_t argument_count);
+SplitTrace split_for_backward(const Trace& trace, std::size_t argument_count,
+                              const RepeatedProducts& repeated);
 
 }  // namespace fusewright::detail

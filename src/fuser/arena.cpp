@@ -55,7 +55,7 @@ class Placer {
   }
 
   void place(Interface& step) {
-    step.name = kernel_names_.take(kernel_name(plan_.graph, step));
+    if (step.name.empty()) step.name = kernel_names_.take(kernel_name(plan_.graph, step));
     std::vector<int> expiring;
     for (Buffer& buffer : step.buffers) {
       if (buffer.role == Buffer::Role::fault) {

@@ -6,6 +6,9 @@
 
 namespace fusewright::detail {
 
+/// For after steps have been moved or merged.
+void renumber_refusals(Plan& plan, const std::vector<int>& new_positions);
+
 /// Runs the steps that write updates as late as it can, and has them write over the old values
 /// wherever nothing reads those later. Returns the other updates, with no slots yet.
 std::vector<DeferredOutput> update_in_place(Plan& plan, const std::vector<Update>& updates);

@@ -1,8 +1,10 @@
 #include "fuser/plan.h"
 
 #include <algorithm>
+#include <set>
 
 #include "fuser/memory.h"
+#include "fuser/nesting.h"
 #include "fuser/rewrite/rewrites.h"
 #include "fuser/schedule/schedule.h"
 #include "graph/passes/simplify.h"
@@ -14,6 +16,8 @@ namespace {
 std::vector<Launch> launches_of(const LibraryCall& call) {
   return {{.tasks = {{{element_count(call.arrays[2].shape)}}}}};
 }
+
+std::vector<Launch> launches_of(const RegionCall& /*call*/) { return {{}}; }
 
 std::vector<Launch> launches_of(const Sort& sort) {
   if (sort.rows * sort.count == 0) return {};
@@ -35,10 +39,49 @@ std::vector<Launch> launches_of(const Kernel& kernel) {
     for (int axis = 0; axis < phase.axis_count(); ++axis) {
       if (axis != phase.worker_axis) launch.elements.push_back(phase.extent(axis));
     }
+    if (phase.product) {
+      launch.elements.push_back(phase.product->depth);
+      continue;
+    }
     for (const Instruction& instruction : phase.instructions)
       launch.cost += std::max(1, primitive(instruction.op).cost);
   }
   return launches;
+}
+
+/// How the node that holds an output must lie, for the output to have these strides. Nothing if no
+/// strides will do, or none that a product can write.
+std::optional<Shape> holder_strides(const Graph& graph, int output, const Shape& strides) {
+  const Node& holder = graph[holder_of(graph, output)];
+  const Strided wanted{graph[output].shape, strides};
+  if (reshaped_strides(wanted, {element_count(wanted.shape)}) == Shape{1})
+    return row_major_strides(holder.shape);
+  std::optional<Shape> own = reshaped_strides(wanted, holder.shape);
+  const bool is_fixed = holder.kind() == Kind::fixed && holder.op != Op::matmul;
+  return is_fixed || (own && holder.op == Op::matmul && own->back() != 1) ? std::nullopt : own;
+}
+
+/// Adds a copy to each output whose node cannot write the layout that it is given.
+Graph with_writable_outputs(const Graph& graph, const std::vector<Layout>& layouts) {
+  if (std::ssize(layouts) <= graph.input_count()) return graph;
+  Trace trace = graph.trace();
+  for (std::size_t i = 0; graph.input_count() + i < layouts.size(); ++i) {
+    Value& output = trace.outputs[i];
+    if (!holder_strides(graph, graph.outputs()[i], layouts[graph.input_count() + i].strides))
+      output = make_node(Op::copy, output.shape(), {output});
+  }
+  return Graph(trace);
+}
+
+Layouts by_node(const Graph& graph, const std::vector<Layout>& layouts) {
+  Layouts placed;
+  for (int i = 0; i < std::ssize(layouts); ++i) {
+    const int node = i < graph.input_count() ? i : graph.outputs()[i - graph.input_count()];
+    Layout& layout = placed[holder_of(graph, node)] = layouts[i];
+    if (i >= graph.input_count())
+      layout.strides = holder_strides(graph, node, layout.strides).value_or(layout.strides);
+  }
+  return placed;
 }
 
 void list_launches(Plan& plan, const std::vector<Update>& updates) {
@@ -59,35 +102,59 @@ void list_launches(Plan& plan, const std::vector<Update>& updates) {
 
 }  // namespace
 
+void renumber_refusals(Plan& plan, const std::vector<int>& new_positions) {
+  std::set<std::pair<int, int>> listed;
+  for (Explanation::Refusal& refusal : std::exchange(plan.refusals, {})) {
+    const std::pair<int, int> pair =
+        std::minmax(new_positions[refusal.first], new_positions[refusal.second]);
+    if (pair.first != pair.second && listed.insert(pair).second)
+      plan.refusals.push_back({pair.first, pair.second, std::move(refusal.reason)});
+  }
+}
+
 Plan make_plan(const Graph& given, const std::vector<Layout>& layouts, const Target& target,
                bool fuse, const std::vector<Update>& updates) {
-  const std::unique_ptr<Policy> policy = policy_for(target);
-  Layouts by_node;
-  for (int input = 0; input < given.input_count(); ++input) by_node[input] = layouts[input];
-
-  Plan plan{simplify(given)};
-  Graph& graph = plan.graph;
+  const Habits habits = policy_for(target)->habits;
+  Graph graph = simplify(given);
   const auto take = [&](const Rewritten& changed) {
     if (changed) graph = simplify(*changed);
   };
   take(make_updates_sparse(graph, updates));
-  if (policy->habits.needs_many_threads) take(split_long_scans(graph));
+  if (habits.needs_many_threads) take(split_long_scans(graph));
   take(widen_products(graph, target));
   take(move_channels(graph, target));
   take(expand_products(graph, target));
-  if (policy->habits.needs_many_threads) take(sort_scatters(graph));
-  graph = expose_stores(with_own_outputs(graph), by_node);
+  take(narrow_positions(graph));
+  if (habits.needs_many_threads) take(sort_scatters(graph));
+  Blocked blocked = fuse ? find_regions(graph, target) : Blocked();
+  Plan plan =
+      plan_steps(blocked.graph.value_or(graph), layouts, target, fuse, updates, blocked.regions);
+  plan.not_blocked = std::move(blocked.refusals);
+  return plan;
+}
+
+Plan plan_steps(const Graph& given, const std::vector<Layout>& layouts, const Target& target,
+                bool fuse, const std::vector<Update>& updates, const std::vector<Region>& regions) {
+  const Graph owning = with_writable_outputs(with_own_outputs(given), layouts);
+  Plan plan{expose_stores(owning, by_node(owning, layouts), target)};
+  const Graph& graph = plan.graph;
+  const Layouts placed = by_node(graph, layouts);
 
   const Grouping grouping = group(graph, fuse);
   plan.refusals = grouping.refusals;
-  for (int i = graph.input_count(); i < std::ssize(layouts); ++i)
-    by_node[graph.outputs()[i - graph.input_count()]] = layouts[i];
+  std::vector<Lowered> lowered;
   for (int i = 0; i < std::ssize(grouping.groups); ++i) {
     check_for_interrupt();
-    Lowered lowered = lower(graph, grouping, i, by_node, target);
-    plan.steps.push_back(schedule(std::move(lowered), *policy, plan.worker_counts));
+    lowered.push_back(lower(graph, grouping, i, placed, target));
+  }
+  if (fuse) renumber_refusals(plan, fuse_epilogues(lowered, graph));
+  const std::unique_ptr<Policy> policy = policy_for(target);
+  for (Lowered& step : lowered) {
+    check_for_interrupt();
+    plan.steps.push_back(schedule(std::move(step), *policy, plan.worker_counts));
   }
 
+  plan_regions(plan, regions, placed, target);
   plan.deferred = update_in_place(plan, updates);
   place_buffers(plan);
   list_launches(plan, updates);

@@ -2,6 +2,7 @@
 
 #include <fusewright/inspect.h>
 
+#include "fuser/region/regions.h"
 #include "kernel/step.h"
 #include "kernel/target.h"
 
@@ -28,6 +29,12 @@ struct DeferredOutput {
   int slot = 0;
 };
 
+struct RegionPlan;
+
+/// The named size that gives the bytes which the blocks of any one region need.
+inline constexpr const char* region_bytes_name = "_region_bytes";
+inline constexpr std::int64_t arena_alignment = 256;
+
 /// The steps that compute a graph on one target, in order, and the memory between them.
 struct Plan {
   /// Simplified, and with its stores exposed.
@@ -41,9 +48,32 @@ struct Plan {
   std::vector<Dim> slot_bytes = {};
   std::vector<DeferredOutput> deferred = {};
   std::vector<Explanation::Refusal> refusals = {};
+  std::vector<RegionPlan> regions = {};
+  /// Why each large array beside a product is whole.
+  std::vector<std::string> not_blocked = {};
 };
 
-/// `layouts` has one for each input. It may go on with those of outputs that are not reshapes.
+/// Plans that run on one block of rows at a time. Their inputs and outputs lie within the buffers
+/// of a `RegionCall`.
+struct RegionPlan {
+  Blocking blocking;
+  Plan body;
+  /// Runs before a worker's first block. Its outputs are the `accumulators`.
+  Plan start;
+  std::vector<int> accumulators;
+  /// Of each operand and result, along the batch axes, the rows, the columns and the workers.
+  std::vector<Access> accesses;
+  int first_result = 0;
+  std::string unskipped;
+
+  /// With the sizes of the largest block, and the worker counts that then serve every block.
+  SizeBindings largest_block(SizeBindings sizes) const;
+  /// The temporaries of one block, and how many blocks may run at once.
+  std::int64_t block_bytes(const SizeBindings& sizes = {}) const;
+  std::int64_t blocks_at_once(int threads, const SizeBindings& sizes = {}) const;
+};
+
+/// `layouts` has one for each input. It may go on with those of the outputs.
 Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,
                bool fuse, const std::vector<Update>& updates = {});
 

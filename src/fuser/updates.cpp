@@ -31,9 +31,7 @@ void postpone(Plan& plan, const std::set<int>& new_values) {
     steps.push_back(std::move(plan.steps[*old]));
   }
   plan.steps = std::move(steps);
-  for (Explanation::Refusal& refusal : plan.refusals)
-    std::tie(refusal.first, refusal.second) =
-        std::pair<int, int>(std::minmax(new_position[refusal.first], new_position[refusal.second]));
+  renumber_refusals(plan, new_position);
 }
 
 /// A scatter within a chain of them, which is given the memory of the `last`. The next one no
@@ -54,6 +52,10 @@ int buffer_of(const Interface& kernel, int node) {
 bool reads_before_writing(const Kernel& kernel, int old_buffer, int new_buffer) {
   bool is_written = false;
   for (const Phase& phase : kernel.phases) {
+    if (const auto& product = phase.product;
+        product && (product->left.buffer == old_buffer || product->right.buffer == old_buffer ||
+                    product->result.buffer == new_buffer))
+      return false;
     std::vector<Store> stores;
     for (const Block* block : phase.blocks())
       std::ranges::copy_if(block->stores, std::back_inserter(stores),

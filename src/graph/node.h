@@ -106,7 +106,8 @@ using Label = std::shared_ptr<const std::string>;
 /// constant has one value in every element. `broadcast` keeps the rank, and a reduction drops its
 /// axes. The indices of a gather or a scatter have been through `wrap_index`, and differ from the
 /// array's shape only along the axis. The operands of a `matmul` have its leading axes. Each `key`
-/// node is a random number of its own.
+/// node is a random number of its own. Only a plan has a `region`, whose size is its number, and
+/// each `result` of it, whose size is its position.
 struct Node {
   Op op = Op::input;
   DType dtype = f32;

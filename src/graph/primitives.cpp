@@ -27,6 +27,8 @@ constexpr std::array<Primitive, op_count> primitives{{
     {Op::scatter, "scatter", "scatter", "", fixed, 3, all, 8, true},
     {Op::scatter_add, "scatter_add", "scatter_add", "", fixed, 3, numeric, 8, true},
     {Op::argsort, "argsort", "argsort", "", fixed, 1, all, 500, true},
+    {Op::region, "region", "", "", fixed, 1, all, 0, true},
+    {Op::result, "result", "", "", fixed, 1, all, 0, true},
     {Op::matmul, "matmul", "matmul", "", fixed, 2, numeric, 2, false},
     {Op::conv_input, "conv_input", "conv_input_gradient", "", fixed, 2, numeric, 2, false},
     {Op::conv_weight, "conv_weight", "conv_weight_gradient", "", fixed, 2, numeric, 2, false},

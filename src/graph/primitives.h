@@ -9,7 +9,7 @@ namespace fusewright::detail {
 enum class Op : std::uint8_t {
   input, constant, size, iota, key, call,
   reshape, broadcast, transpose, slice, windows, concat, gather,
-  place, assemble, scatter, scatter_add, argsort,
+  place, assemble, scatter, scatter_add, argsort, region, result,
   matmul, conv_input, conv_weight, conv,
   sum, prod, max, min, any,
   cumsum, cumprod, recurrence,
@@ -60,6 +60,7 @@ const Primitive& primitive(Op op);
 Op combiner_of(Op op);
 
 inline bool is_product(Op op) { return op >= Op::matmul && op <= Op::conv; }
+inline bool is_convolution(Op op) { return is_product(op) && op != Op::matmul; }
 inline bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
 /// Whether computing it again beats storing it.
 inline bool is_cheap(Op op) {

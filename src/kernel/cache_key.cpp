@@ -35,7 +35,11 @@ class KeyWriter {
   }
   void add(const Buffer& buffer) { write(buffer.role, buffer.dtype, buffer.shape, buffer.aligned); }
 
-  void add(const std::optional<Access>& access) { add(access.value_or(Access())); }
+  template <typename T>
+  void add(const std::optional<T>& item) {
+    add(item.has_value());
+    if (item) add(*item);
+  }
   void add(const std::variant<CpuSchedule, GpuSchedule>& schedule) {
     std::visit([&](const auto& own) { add(own); }, schedule);
   }
@@ -53,11 +57,14 @@ class KeyWriter {
   ALL_FIELDS(Block, values, stores)
   ALL_FIELDS(Sweep, body, reductions, kept, recalled)
   ALL_FIELDS(CpuSchedule, tile, unroll, streams, is_minor, turned_axis, turned_lines,
-             prefetch_sweep, prefetch_axis, prefetch_steps, split_axis)
+             prefetch_sweep, prefetch_axis, prefetch_steps, split_axis, first_kept_buffer)
   ALL_FIELDS(GpuSchedule, block_threads, threads_per_row, steps, anchor, sizes_are_round,
              warps_are_tiles, wide_indices, takes_one_turn)
+  ALL_FIELDS(Product, dtype, batch, rows, columns, depth, left, right, result, accumulates,
+             tile_rows, tile_vectors, block_depth, block_columns, packs_left, packs_right,
+             packed_rows)
   ALL_FIELDS(Phase, outer, serial, inner, worker_axis, instructions, sweeps, row, vector_axis,
-             lanes, schedule)
+             lanes, schedule, product)
 #undef ALL_FIELDS
 };
 

@@ -10,6 +10,12 @@ AxisMask mask_of(const std::vector<int>& axes) {
   return mask;
 }
 
+Shape Product::shape() const {
+  Shape all = batch;
+  all.insert(all.end(), {rows, columns});
+  return all;
+}
+
 std::vector<const Block*> Phase::blocks() const {
   std::vector all = mapped(sweeps, [](const Sweep& sweep) { return &sweep.body; });
   all.push_back(&row);
@@ -47,6 +53,11 @@ Slots Phase::slots(int axis) const {
 }
 
 Grid Phase::grid() const {
+  if (product) {
+    return {{{element_count(product->batch)},
+             {product->columns, product->block_columns},
+             {product->rows, product->tile_rows}}};
+  }
   Grid grid;
   for (int axis = 0; axis < first_serial(); ++axis) grid.axes.push_back(slots(axis));
   if (std::holds_alternative<GpuSchedule>(schedule) && gpu().warps_are_tiles)

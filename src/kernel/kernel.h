@@ -79,6 +79,7 @@ AxisMask mask_of(const std::vector<int>& axes);
 ///   `lowest` up to `size`. If only the second fails, it reports the fault `constant`.
 /// - Reductions and scans, along the axes `over`. An f64 sum of f32 terms need only be as accurate
 ///   as f32 can show, however many they are. So must an f32 `cumsum` be.
+/// - `matmul`, which is the element of the phase's `product`.
 /// - `scatter_add(term, goes_on, start)`, a *run*: a reduction that adds terms to `start` in order
 ///   for as long as `goes_on` holds. Once that is false, it stays so.
 struct Instruction {
@@ -159,6 +160,8 @@ struct CpuSchedule {
   int prefetch_steps = 0;
   /// The inner axis of which each worker takes a run, if rows are split.
   int split_axis = -1;
+  /// If set, the values that sweeps keep lie in the buffers from this one on, and not on the stack.
+  int first_kept_buffer = -1;
 };
 
 struct GpuSchedule {
@@ -201,6 +204,37 @@ struct Grid {
   std::int64_t count(const SizeBindings& sizes = {}) const;
 };
 
+/// A matrix product that a CPU computes in tiles of registers.
+struct Product {
+  /// What it accumulates in. Operands of other dtypes are converted as they are packed.
+  DType dtype = f32;
+  Shape batch;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+  /// Their strides are along the batch axes, and then along their own two.
+  Access left;
+  Access right;
+  /// With no buffer, only a few rows exist at a time, on the stack.
+  Access result;
+  /// It adds to what the result's buffer holds.
+  bool accumulates = false;
+
+  /// A tile has this many rows, of this many vectors each.
+  int tile_rows = 1;
+  int tile_vectors = 1;
+  /// The part of the right operand that stays in a core's cache, while the rows go by.
+  std::int64_t block_depth = 1;
+  std::int64_t block_columns = 1;
+  /// A packed operand is copied to the stack, part by part, in the order in which tiles read it.
+  bool packs_left = false;
+  bool packs_right = false;
+  /// The rows of the left operand that are packed together.
+  std::int64_t packed_rows = 1;
+
+  Shape shape() const;
+};
+
 /// One launch. For each point of the outer axes in parallel, and each of the serial axes in turn:
 /// the sweeps over the inner axes, and then the row block. Axes are numbered in that order.
 struct Phase {
@@ -218,6 +252,9 @@ struct Phase {
   /// Elements in a CPU vector, or that one GPU thread handles at a time.
   int lanes = 1;
   std::variant<CpuSchedule, GpuSchedule> schedule;
+  /// If set, the last outer axis counts its columns and the others its rows. The row block is then
+  /// its *epilogue*, which takes each few rows as they are finished.
+  std::optional<Product> product = {};
 
   const CpuSchedule& cpu() const { return std::get<CpuSchedule>(schedule); }
   CpuSchedule& cpu() { return std::get<CpuSchedule>(schedule); }

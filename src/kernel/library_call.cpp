@@ -59,6 +59,7 @@ Gemm::Gemm(const LibraryCall& call)
       columns(call.arrays[2].shape.back().value()),
       depth(call.arrays[0].shape.back().value()),
       operands{matrix_of(call.arrays[0]), matrix_of(call.arrays[1])},
+      leading(rows == 1 ? columns : call.arrays[2].strides.end()[-2].value()),
       batch(1) {
   for (std::size_t axis = 0; axis + 2 < call.arrays[2].shape.size(); ++axis) {
     BatchAxis next{call.arrays[2].shape[axis].value()};

@@ -20,6 +20,8 @@ struct LibraryCall : Interface {
   /// The operands and then the result, each in the buffer of that position.
   std::vector<Strided> arrays = {};
   Convolution convolution = {};
+  /// A matrix product is added to what its result holds.
+  bool accumulates = false;
 
   LibraryCall with_sizes(const SizeBindings& sizes) const;
   /// Such as "matmul: f32[64, 800] and f32[800, 500] to f32[64, 500]".
@@ -52,6 +54,8 @@ struct Gemm {
   std::int64_t columns;
   std::int64_t depth;
   std::array<Matrix, 2> operands;
+  /// The step between the result's rows.
+  std::int64_t leading;
   /// Merged where all three arrays allow it, and never empty.
   std::vector<BatchAxis> batch;
 };

@@ -26,6 +26,10 @@ class StepPrinter {
  private:
   void print_work(const LibraryCall& call) { text_ += fmt::format("  call {}\n", call.str()); }
 
+  void print_work(const RegionCall& call) {
+    text_ += fmt::format("  run region {}\n", call.region);
+  }
+
   void print_work(const Sort& sort) {
     text_ += fmt::format("  sort {}\n", sort.descending ? "descending" : "ascending");
   }
@@ -54,12 +58,25 @@ class StepPrinter {
                        access.offset.str(), shape_string(access.strides));
   }
 
+  void print_product(const Product& p, int lanes) {
+    text_ += fmt::format("    product {} over {}, in tiles of {}x{} and blocks of {}x{}\n",
+                         type_string(p.dtype, p.shape()), p.depth.str(), p.tile_rows,
+                         p.tile_vectors * lanes, p.block_depth, p.block_columns);
+    text_ += fmt::format("      left {}{}\n      right {}{}\n", access_string(p.left),
+                         p.packs_left ? ", packed" : "", access_string(p.right),
+                         p.packs_right ? ", packed" : "");
+    if (p.result.buffer >= 0)
+      text_ +=
+          fmt::format("      {} to {}\n", p.accumulates ? "add" : "store", access_string(p.result));
+  }
+
   void print_phase(const Phase& phase) {
     text_ += fmt::format("  phase outer {} serial {} inner {}", shape_string(phase.outer),
                          shape_string(phase.serial), shape_string(phase.inner));
     if (phase.worker_axis >= 0) text_ += fmt::format(" workers on axis {}", phase.worker_axis);
     text_ += fmt::format("\n    schedule axis={} lanes={}", phase.vector_axis, phase.lanes);
     std::visit([&](const auto& schedule) { print_schedule(schedule); }, phase.schedule);
+    if (phase.product) print_product(*phase.product, phase.lanes);
     for (const Sweep& sweep : phase.sweeps) {
       text_ += "    pass\n";
       for (const int value : sweep.recalled) text_ += fmt::format("      recall %{}\n", value);

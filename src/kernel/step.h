@@ -14,8 +14,14 @@ struct Sort : Interface {
   bool descending = false;
 };
 
+/// Runs one of the plan's regions. Its buffers are the operands, the results, the memory of its
+/// blocks, and last any fault.
+struct RegionCall : Interface {
+  int region = 0;
+};
+
 /// What one fusion group becomes.
-using Step = std::variant<Kernel, Sort, LibraryCall>;
+using Step = std::variant<Kernel, Sort, LibraryCall, RegionCall>;
 
 inline const Interface& interface_of(const Step& step) {
   return *std::visit([](const Interface& own) { return &own; }, step);

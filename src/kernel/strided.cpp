@@ -3,9 +3,6 @@
 #include "graph/shape.h"
 
 namespace fusewright::detail {
-namespace {
-
-bool only_strides(Op op) { return op >= Op::reshape && op <= Op::slice; }
 
 std::optional<Shape> reshaped_strides(const Strided& from, const Shape& shape) {
   Shape strides(shape.size(), 1);
@@ -27,8 +24,6 @@ std::optional<Shape> reshaped_strides(const Strided& from, const Shape& shape) {
   }
   return strides;
 }
-
-}  // namespace
 
 Value array_behind(Value view) {
   while (only_strides(Node::of(view).op)) view = Value(Node::of(view).operands.front());

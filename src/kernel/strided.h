@@ -13,6 +13,8 @@ namespace fusewright::detail {
 struct Layout {
   Shape strides;
   bool aligned = true;
+  /// An output is joined with what its memory holds, unless this is `copy`.
+  Op combine = Op::copy;
 };
 
 /// By node. One that is not listed is row-major and aligned.
@@ -23,6 +25,12 @@ struct Strided {
   Shape strides;
   Dim offset = 0;
 };
+
+/// The strides of the same elements in another shape, if there are any.
+std::optional<Shape> reshaped_strides(const Strided& from, const Shape& shape);
+
+/// Whether a view only changes strides.
+inline bool only_strides(Op op) { return op >= Op::reshape && op <= Op::slice; }
 
 /// What lies beneath a value's reshapes, broadcasts, transposes and slices.
 Value array_behind(Value view);

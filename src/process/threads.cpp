@@ -85,4 +85,19 @@ int usable_threads(int wanted) {
   return started = wanted;
 }
 
+void run_on_threads(int wanted, const std::function<void(int)>& work) {
+  const int threads = usable_threads(wanted);
+  if (threads == 1) return work(0);
+  std::vector<std::exception_ptr> failures(threads);
+#pragma omp parallel num_threads(threads)
+  try {
+    work(omp_get_thread_num());
+  } catch (...) {
+    failures[omp_get_thread_num()] = std::current_exception();
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
 }  // namespace fusewright::detail

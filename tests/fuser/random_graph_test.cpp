@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "fuser/small_blocks.h"
 #include "graph/node.h"
 #include "runtime/tensor/tensor_data.h"
 #include "support/gpu.h"
@@ -68,6 +69,12 @@ const std::vector<std::string> smooth_forms{
     "cross_entropy({0}, softmax({0} * 2))", "grad(sin({0}), v0)", "grad({0} * {1}, v1)",
     "matmul(sin({0}), swapaxes({1}, -1, -2))", "avg_pool1d({0}, 3, 1, 1)",
     "conv1d({0}, sin({1}[..., :2]), padding=1)", "conv_transpose1d({0}, transpose({1})[..., :2], stride=2)"};
+const std::vector<std::string> product_forms{
+    "matmul(sin({0}), swapaxes({1}, -1, -2))", "matmul(swapaxes({0}, -1, -2), cos({1}))",
+    "matmul({0}[..., :5], swapaxes({1}[..., :5], -1, -2))", "matmul(softmax({0}), {1})",
+    "matmul(softmax(where(keep, {0}, -inf)), swapaxes({1}[..., :6, :], -1, -2))",
+    "matmul(tanh(matmul({0}[..., :4], swapaxes({1}[..., :4], -1, -2))), {1}[..., :4])",
+    "matmul(where({0} > 1, sin({1}), 0), swapaxes({2}, -1, -2))", "max({0}, -2)"};
 // clang-format on
 
 std::vector<std::string> joined(std::initializer_list<std::vector<std::string>> lists) {
@@ -292,6 +299,98 @@ void scratch_is_bounded_by_the_unfused_plan() {
   RC_ASSERT(program.explain(test_device).temporary_bytes <= multiple * held + padding);
 }
 
+SmallBlocks any_small_blocks() {
+  SmallBlocks blocks = *rc::gen::element(0, 1, 2) == 0
+                           ? SmallBlocks::in_turn()
+                           : SmallBlocks{*rc::gen::element(4 << 10, 16 << 10)};
+  if (test_device != Device::cpu()) blocks = SmallBlocks::in_turn();
+  blocks.least_rows = test_device == Device::cpu() ? *rc::gen::element(1, 2, 5, 16) : 16;
+  blocks.options = any_width();
+  RC_LOG() << fmt::format("# caches {} and {}, {} rows\n", blocks.cache_bytes,
+                          blocks.very_large_bytes, blocks.least_rows);
+  return blocks;
+}
+
+/// How many of the graphs had a region, and how many of those skipped columns.
+std::array<int, 2> blocked_graphs;
+
+void require_blocks_change_nothing(const Program& program, const std::vector<Tensor>& inputs,
+                                   const std::vector<Tensor>& expected, const SmallBlocks& blocks) {
+  const detail::Plan plan = blocks.plan(program, inputs);
+  blocked_graphs[0] += plan.regions.empty() ? 0 : 1;
+  blocked_graphs[1] += plan.regions.empty() || !plan.regions.front().blocking.columns ? 0 : 1;
+  const std::vector<Tensor> actual = blocks.run(plan, inputs);
+  for (std::size_t i = 0; i < actual.size(); ++i)
+    require(actual[i], is_near(expected[i], 1e-9, 1e-9));
+  require_identical(blocks.run(plan, inputs), actual);
+}
+
+void blocks_change_nothing() {
+  Vocabulary forms{joined({layout_forms, smooth_forms, product_forms, product_forms, product_forms,
+                           product_forms}),
+                   {f64}};
+  std::erase_if(forms.forms,
+                [](const std::string& form) { return form.find("argsort") != std::string::npos; });
+  Case random = generate(forms, {24, 37, 48, 70});
+  const std::vector<Tensor> inputs = random.inputs();
+  const Program program = random.program(inputs);
+  const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
+  // Large values drown the tolerance, and a NaN may stop spreading.
+  for (const Tensor& output : expected) {
+    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
+                               [](double value) { return std::abs(value) < 1e4; }));
+  }
+  require_blocks_change_nothing(program, inputs, expected, any_small_blocks());
+}
+
+/// Scores, a mask, something along rows or columns, a second product, and the gradients. Some of
+/// the masks hide whole rows.
+void masked_chains_agree() {
+  const auto any_of = [](const std::vector<std::string>& forms) {
+    return *rc::gen::resize(100, rc::gen::elementOf(forms));
+  };
+  const std::int64_t batch = *rc::gen::element(1, 2);
+  const std::int64_t rows = *rc::gen::element(33, 48, 61);
+  const std::int64_t columns = *rc::gen::element(32, 50, 64);
+  const auto seed = *rc::gen::resize(100, rc::gen::inRange(0U, 1000U));
+  const std::vector inputs{random_tensor({batch, 2, rows, 5}, f64, -1, 1, seed),
+                           random_tensor({batch, 2, columns, 5}, f64, -1, 1, seed + 1),
+                           random_tensor({batch, 2, columns, 6}, f64, -1, 1, seed + 2),
+                           random_tensor({batch, 1, 1, 1}, f64, -9, 60, seed + 3),
+                           random_tensor({rows, columns}, f64, -9, 1, seed + 4)};
+  SmallBlocks blocks = any_small_blocks();
+  blocks.names_sizes = *rc::gen::element(false, false, true);
+  const std::string text = fmt::format(
+      "input q: f64[B, 2, R, 5]\ninput k: f64[B, 2, C, 5]\ninput v: f64[B, 2, C, 6]\n"
+      "input length: f64[B, 1, 1, 1]\ninput table: f64[R, C]\n"
+      "i = iota([R])[:, None]\nj = iota([C])\nkeep = ({}) {} ({})\n"
+      "s = matmul(q, swapaxes(k, -1, -2))\ns2 = {}\np = {}\ny = {}\noutput y{}\n",
+      any_of({"i >= j", "i > j", "abs(i - j) < 9", "i // 16 == j // 16", "j < length",
+              "j >= length", "table > 0", "i < length", "i + 20 < j"}),
+      any_of({"&", "&", "|"}), any_of({"i >= 0", "i >= j", "j < 40", "j > 17"}),
+      any_of({"s", "tanh(s) * 3 - 0.125 * (i - j)", "s + table", "s * length"}),
+      any_of({"softmax(where(keep, s2, -inf))", "softmax(where(~keep, -inf, s2))",
+              "softmax(s2 + where(keep, 0, -inf))", "softmax(where(keep, s2, -3))",
+              "where(keep, sigmoid(s2), 0)", "sin(s2) * keep",
+              "softmax(where(keep | (i == j // 2), s2, -inf), -2)",
+              "dropout(softmax(where(keep, s2, -inf)), 0.3, key=4)", "where(keep, s2, 0) + 1",
+              "tanh(cumsum(where(keep, s2, 0), -1))"}),
+      any_of({"matmul(p, v)", "matmul(p, v)", "sum(p * p, -1)", "matmul(swapaxes(p, -1, -2), q)",
+              "logsumexp(where(keep, s2, -inf), -1)", "scaled_dot_product_attention(q, k, v, keep)",
+              "sum(p, (0, 2))"}),
+      any_of(
+          {"", ", p",
+           "\ndq = grad(sin(y), q)\ndk = grad(sin(y), k)\ndv = grad(sin(y), v)\noutput dq, dk, dv",
+           "\ndk = grad(y * y, k)\ndt = grad(y * y, table)\ndl = grad(y * y, length)\noutput dk, "
+           "dt, dl"}));
+  RC_LOG() << text
+           << fmt::format("# {} by {} by {}, named: {}\n", batch, rows, columns,
+                          blocks.names_sizes);
+  const Program program = parse_graph(text);
+  require_blocks_change_nothing(program, inputs,
+                                program.with_options({.reference = true}).run(inputs), blocks);
+}
+
 void check(void (*property)(), int graphs, std::uint64_t seed) {
   rc::detail::TestParams parameters;
   const char* other_seed = std::getenv("FUSEWRIGHT_TEST_SEED");
@@ -323,11 +422,25 @@ TEST(RandomGraphs, NeedLittleMoreScratchFusedThanUnfused) {
   check(scratch_is_bounded_by_the_unfused_plan, 100, 13);
 }
 
+void check_blocks(int graphs, std::uint64_t seed) {
+  blocked_graphs = {};
+  check(blocks_change_nothing, graphs, seed);
+  EXPECT_GT(blocked_graphs[0], graphs / 10);
+  blocked_graphs = {};
+  check(masked_chains_agree, graphs, seed);
+  EXPECT_GT(blocked_graphs[0], graphs / 3);
+  EXPECT_GT(blocked_graphs[1], graphs / 10);
+}
+
+TEST(RandomGraphs, GiveTheSameInBlocks) { check_blocks(100, 15); }
+
 using CudaRandomGraphs = GpuTest;
 
 TEST_F(CudaRandomGraphs, NeedLittleMoreScratchFusedThanUnfused) {
   check(scratch_is_bounded_by_the_unfused_plan, 40, 14);
 }
+
+TEST_F(CudaRandomGraphs, GiveTheSameInBlocks) { check_blocks(8, 16); }
 
 TEST_F(CudaRandomGraphs, StayRightWhenASizeVaries) {
   check(one_function_serves_every_size, 25, 11);
@@ -346,6 +459,8 @@ TEST_F(CudaRandomGraphs, MatchTheReferenceAndFiniteDifferences) {
 TEST(LongRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
   check(exact_graphs_agree_bit_for_bit, 2000, 4);
 }
+
+TEST(LongRandomGraphs, GiveTheSameInBlocks) { check_blocks(1500, 17); }
 
 TEST(LongRandomGraphs, StayRightWhenASizeVaries) {
   check(one_function_serves_every_size, 1000, 12);

@@ -18,13 +18,19 @@ def product():
     return weight, lambda: function(x).numpy().flat[0] / 64
 
 
+def conversion():
+    weight, x = owned(np.ones((16, 16, 1), "f2")), np.ones((1, 16, 8), "f2")
+    function = fw.jit(lambda x: fw.conv1d(x, weight))
+    return weight, lambda: function(x).numpy().flat[0] / 16
+
+
 def convolution():
     weight, x = owned(np.ones((16, 16, 3, 3), "f")), np.ones((1, 16, 8, 8), "f")
     function = fw.jit(lambda x, w: fw.conv2d(x, w))
     return weight, lambda: function(x, weight).numpy().flat[0] / 144
 
 
-@pytest.mark.parametrize("make", [product, convolution])
+@pytest.mark.parametrize("make", [product, conversion, convolution])
 @pytest.mark.parametrize("export", [np.asarray, np.from_dlpack, fw.Tensor.numpy])
 def test_a_write_through_an_export_is_seen(make, export):
     weight, run = make()
@@ -38,7 +44,7 @@ def test_a_write_through_an_export_is_seen(make, export):
 @pytest.mark.skipif(
     not any("dnn" in name.lower() for name in fw.info().libraries), reason="needs oneDNN"
 )
-@pytest.mark.parametrize("make", [product, convolution])
+@pytest.mark.parametrize("make", [conversion, convolution])
 def test_reading_keeps_the_work(make):
     weight, run = make()
     assert run() == 1

@@ -48,26 +48,25 @@ TEST(HostWeights, TheWorkIsNotDoneAgainWhileTheyStayTheSame) {
   }
 }
 
-TEST(HostWeights, InHalfPrecisionAreConvertedOnceForAProduct) {
-  const Tensor x = Tensor::full({32, 32}, 1, bf16);
+TEST(HostWeights, InHalfPrecisionAreConvertedOnceForAConvolution) {
+  const Tensor x = Tensor::full({1, 32, 32}, 1, bf16);
   const Tensor bias = Tensor::zeros({32}, bf16);
   const Variable calls(Tensor::zeros({}));
   using Use = std::function<Value(Value, const Variable&)>;
-  for (const Use& use : std::vector<Use>{
-           [](Value v, const Variable& w) { return matmul(v, w); },
-           [](Value v, const Variable& w) { return matmul(v, w.tensor()); },
-           [&](Value v, const Variable& w) { return linear(v, w, bias); },
-           [](Value v, const Variable& w) { return conv1d(expand_dims(v, 0), expand_dims(w, -1)); },
-           [&](Value v, const Variable& w) {
-             assign(calls, calls + 1);
-             return matmul(v, w);
-           }}) {
-    const Variable weight(Tensor::full({32, 32}, 1, bf16));
+  for (const Use& use :
+       std::vector<Use>{[](Value v, const Variable& w) { return conv1d(v, w); },
+                        [](Value v, const Variable& w) { return conv1d(v, w.tensor()); },
+                        [&](Value v, const Variable& w) { return conv1d(v, w, bias); },
+                        [&](Value v, const Variable& w) {
+                          assign(calls, calls + 1);
+                          return conv1d(v, w);
+                        }}) {
+    const Variable weight(Tensor::full({32, 32, 1}, 1, bf16));
     const auto f = jit([&](Value v) { return min(use(v, weight)); });
     EXPECT_THAT(f(x), has_values({32}));
     std::memset(const_cast<void*>(weight.tensor().data()), 0, weight.tensor().nbytes());
     EXPECT_THAT(f(x), has_values({32}));
-    weight.tensor().copy_from(Tensor::full({32, 32}, 2));
+    weight.tensor().copy_from(Tensor::full({32, 32, 1}, 2));
     EXPECT_THAT(f(x), has_values({64}));
   }
   EXPECT_THAT(calls.tensor(), has_values({3}));

@@ -25,10 +25,13 @@ BlockEmitter::BlockEmitter(Builder& builder, const Kernel& kernel, const Phase& 
     buffers_.push_back(builder.buffer_argument(i, kernel.buffers[i].name));
   for (int i = 0; i < std::ssize(kernel.sizes); ++i)
     sizes_.emplace(kernel.sizes[i], builder.size_argument(i));
+  int next_buffer = phase.cpu().first_kept_buffer;
   for (const Sweep& sweep : phase.sweeps) {
     for (const int value : sweep.kept)
-      kept_rows_[value] =
-          builder.stack_array(phase.instructions[value].dtype, element_count(padded_row()).value());
+      kept_rows_[value] = next_buffer >= 0
+                              ? buffers_[next_buffer++]
+                              : builder.stack_array(phase.instructions[value].dtype,
+                                                    element_count(padded_row()).value());
   }
 }
 
@@ -40,6 +43,10 @@ Vec BlockEmitter::size(const Dim& dim) const {
     total = total + product;
   }
   return total;
+}
+
+Place BlockEmitter::start_of(int buffer) const {
+  return {buffers_[buffer], kernel_.buffers[buffer].dtype, builder_.index(0), builder_.index(1)};
 }
 
 Place BlockEmitter::place_in(const Scope& scope, llvm::Value* base, DType dtype,
@@ -77,7 +84,7 @@ Place BlockEmitter::turned_place(const Scope& scope, const Access& access, bool 
 Shape BlockEmitter::padded_row() const {
   Shape shape = phase_.inner;
   if (phase_.runs_along_rows()) {
-    shape.back() = round_up(shape.back().value(), builder_.lanes());
+    if (shape.back().is_constant()) shape.back() = round_up(shape.back().value(), builder_.lanes());
   } else {
     shape.emplace_back(phase_.cpu().tile);
   }

@@ -29,6 +29,8 @@ class BlockEmitter {
   BlockEmitter(Builder& builder, const Kernel& kernel, const Phase& phase);
 
   Vec size(const Dim& dim) const;
+  /// Where a buffer starts, with its elements as neighbouring lanes.
+  Place start_of(int buffer) const;
   Place place(const Scope& scope, const Access& access) const;
 
   /// Emits `body`, whose turned accesses must stay within these lines and columns.

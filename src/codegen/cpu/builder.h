@@ -49,6 +49,8 @@ struct Place {
   std::optional<Vec> mask = {};
   /// How many elements further on each lane lies.
   std::optional<Vec> index = {};
+  /// Keeps LLVM from bunching neighbouring loads, where there are no registers to spare for that.
+  bool loads_in_order = false;
 };
 
 /// Of i64 scalars.
@@ -111,6 +113,8 @@ class Builder {
   Vec any(const Vec& mask);
 
   llvm::Value* stack_array(DType dtype, std::int64_t count);
+  /// The same place with its offset added to its base, which a loop then need not do.
+  Place rebased(Place place);
   Vec load(const Place& place, int parts);
   /// A stride of zero stores one lane. A streamed store bypasses the cache where it is aligned.
   void store(const Place& place, const Vec& value, int parts, bool streamed);
@@ -188,6 +192,11 @@ inline Vec magnitude(const Vec& x) { return x.builder->unary(Op::abs, x); }
 inline Vec convert(const Vec& x, DType dtype) { return x.builder->convert(x, dtype); }
 inline Vec reinterpret(const Vec& x, DType dtype) { return x.builder->reinterpret(x, dtype); }
 inline Vec is_nan(const Vec& x) { return combine(Op::ne, x, x); }
+/// So many elements further on.
+inline Place operator+(Place place, const Operand& elements) {
+  place.offset = place.offset + elements;
+  return place;
+}
 /// Both pass on a NaN in `x`.
 inline Vec at_most(const Vec& x, const Operand& limit) { return select(limit < x, limit, x); }
 inline Vec at_least(const Vec& x, const Operand& limit) { return select(limit > x, limit, x); }

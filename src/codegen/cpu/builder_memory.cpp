@@ -40,7 +40,8 @@ class Mover {
     llvm::Value* mask = mask_of(part);
     if (are_neighbours()) {
       if (mask == nullptr)
-        return in_order(ir_.CreateAlignedLoad(type_, lowest(part), any_alignment_));
+        return in_order(
+            ir_.CreateAlignedLoad(type_, lowest(part), any_alignment_, place_.loads_in_order));
       return in_order(
           ir_.CreateMaskedLoad(type_, lowest(part), any_alignment_, in_order(mask), zero));
     }
@@ -107,6 +108,12 @@ llvm::Value* Builder::stack_array(DType dtype, std::int64_t count) {
       state_->stack_slot(llvm::ArrayType::get(state_->element(in_memory(dtype)), count));
   array->setAlignment(llvm::Align(cache_line));
   return array;
+}
+
+Place Builder::rebased(Place place) {
+  place.base = Mover(state_->ir, state_->element(in_memory(place.dtype)), place).address(0);
+  place.offset = index(0);
+  return place;
 }
 
 Vec Builder::load(const Place& place, int parts) {

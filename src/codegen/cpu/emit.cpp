@@ -7,6 +7,7 @@
 #include "codegen/cpu/blocks.h"
 #include "codegen/cpu/lanes.h"
 #include "codegen/cpu/operations.h"
+#include "codegen/cpu/product/product.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -23,6 +24,8 @@ class PhaseEmitter {
     Scope scope{std::vector<std::optional<Vec>>(phase_.axis_count()),
                 std::vector<std::optional<Vec>>(phase_.instructions.size())};
     hoist_all(scope);
+    if (phase_.product)
+      return emit_product(builder_, *phase_.product, blocks_, tasks, epilogue(scope));
     builder_.count(tasks, [&](const Vec& task) { emit_task(scope, task); });
     if (schedule_.streams) builder_.fence();
   }
@@ -124,6 +127,24 @@ class PhaseEmitter {
       }
     }
     return tile;
+  }
+
+  Epilogue epilogue(const Scope& outside) {
+    if (phase_.row.stores.empty()) return {};
+    return [this, outside](const Vec& row, const Range& columns, const Place& elements) {
+      const auto product = std::ranges::find(phase_.instructions, Op::matmul, &Instruction::op) -
+                           phase_.instructions.begin();
+      Scope scope = outside;
+      unravel(scope, row, 0, phase_.vector_axis);
+      hoist_all(scope);
+      const auto compute = [&](Scope& inside, Maths& maths) {
+        Place place = elements + inside.position[phase_.vector_axis].value_or(Vec());
+        place.mask = inside.mask;
+        inside.values[product] = builder_.load(place, inside.parts);
+        blocks_.compute(inside, phase_.row.values, maths);
+      };
+      vector_loop(scope, columns, compute, [&](Scope& inside) { emit_row(inside); });
+    };
   }
 
   void emit_task(Scope scope, const Vec& task) {

@@ -365,6 +365,9 @@ std::string emit_source(std::span<const Step> steps) {
     if (const auto* call = std::get_if<LibraryCall>(&step))
       functions.push_back(fmt::format("// cuBLAS computes {} from {} and {}. {}\n", buffers[2].name,
                                       buffers[0].name, buffers[1].name, call->str()));
+    if (const auto* call = std::get_if<RegionCall>(&step))
+      functions.push_back(fmt::format(
+          "// What is named after {} runs on one block of rows at a time.\n", call->name));
     if (const auto* sort = std::get_if<Sort>(&step))
       functions.push_back(emit_sort(function_names(step)[0], buffers[0].dtype, sort->descending));
     const auto* kernel = std::get_if<Kernel>(&step);

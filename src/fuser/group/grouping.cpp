@@ -135,7 +135,10 @@ Grouping group(const Graph& graph, bool fuse) {
     for (const int guest : guests[part]) {
       Section section{parts[guest].space, parts[guest].members};
       std::erase_if(section.results, [&](int member) {
-        return !stored[member] || graph[member].op == Op::assemble;
+        if (graph[member].op == Op::result)
+          grouping.writer[member] = grouping.writer[graph.operands(member).front()];
+        return !stored[member] || graph[member].op == Op::assemble ||
+               graph[member].op == Op::result;
       });
       if (section.results.empty()) continue;
       for (const int member : parts[guest].members) group_of[member] = number;

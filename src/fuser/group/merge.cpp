@@ -12,7 +12,10 @@ namespace {
 constexpr int max_rounds = 8;
 
 const char* barrier_between(const Node& producer, const Node& consumer, const Source& source) {
-  if (is_product(producer.op) || is_product(consumer.op)) return "a library call is between them";
+  if (producer.op == Op::result || consumer.op == Op::result || consumer.op == Op::region)
+    return "a region is between them";
+  if (is_product(producer.op) || is_product(consumer.op))
+    return "a product shares its kernel only with elementwise work that follows it, along its rows";
   if (producer.op == Op::assemble || consumer.op == Op::assemble)
     return "the second reads an array that the first assembles";
   if (producer.kind() == Kind::fixed || consumer.kind() == Kind::fixed)

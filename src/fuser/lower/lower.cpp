@@ -8,6 +8,11 @@
 namespace fusewright::detail {
 namespace {
 
+Op combine_of(const Layouts& layouts, int node) {
+  const auto layout = layouts.find(node);
+  return layout == layouts.end() ? Op::copy : layout->second.combine;
+}
+
 /// What all the nests of one kernel share.
 struct Context {
   const Graph& graph;
@@ -50,7 +55,11 @@ class NestLowering {
     for (const int result : results) {
       const int frame = result_frame(graph_[result], context_.grouping.seats[result]);
       Index index = walk(frame);
-      const int value = value_of(result, index);
+      int value = value_of(result, index);
+      if (const Op combine = combine_of(context_.layouts, result); combine != Op::copy) {
+        context_.buffer_for(result, Buffer::Role::output);
+        value = builder_.apply(combine, {load(result, index), value});
+      }
       int holder = result;
       if (graph_[result].op == Op::place) {
         holder = context_.grouping.container[result];
@@ -420,12 +429,34 @@ LibraryCall lower_product(const Graph& graph, int product, const Layouts& layout
             .value_or(Strided()));
     // The two may be one array, and still each has its own buffer.
     call.buffers.push_back(
-        {"", Buffer::Role::input, call.operand_dtype, graph[array].shape, true, array});
+        {"", Buffer::Role::input, graph[array].dtype, graph[array].shape, true, array});
   }
-  call.arrays.push_back({graph[product].shape, row_major_strides(graph[product].shape)});
+  const Shape& shape = graph[product].shape;
+  const auto layout = layouts.find(product);
+  call.arrays.push_back(
+      {shape, layout == layouts.end() ? row_major_strides(shape) : layout->second.strides});
+  call.accumulates = combine_of(layouts, product) != Op::copy;
   call.buffers.push_back(
       {"", Buffer::Role::output, call.dtype, graph[product].shape, true, product});
   return call;
+}
+
+Lowered generated(const LibraryCall& call) {
+  const auto access = [&](int buffer) {
+    return Access{buffer, call.arrays[buffer].offset, call.arrays[buffer].strides};
+  };
+  const Shape& shape = call.arrays[2].shape;
+  return {Kernel{{call}, {}, {}, {}},
+          {},
+          Product{call.dtype,
+                  {shape.begin(), shape.end() - 2},
+                  shape.end()[-2],
+                  shape.back(),
+                  call.arrays[0].shape.back(),
+                  access(0),
+                  access(1),
+                  access(2),
+                  call.accumulates}};
 }
 
 /// Puts inputs before outputs, each in the graph's order, which is what a reader expects.
@@ -459,7 +490,12 @@ Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Lay
   for (const Section& section : grouping.groups[group]) {
     const int first = section.results.front();
     if (graph[first].op == Op::argsort) return {lower_sort(graph, first), {}};
-    if (is_product(graph[first].op)) return {lower_product(graph, first, layouts), {}};
+    if (graph[first].op == Op::region)
+      return {RegionCall{{"", {}, {first}}, static_cast<int>(graph[first].size().value())}, {}};
+    if (is_product(graph[first].op)) {
+      const LibraryCall call = lower_product(graph, first, layouts);
+      return is_generated(call.op, target) ? generated(call) : Lowered{call, {}};
+    }
     if (graph[first].kind() == Kind::fixed) {
       nests = lower_scatter(context, first);
     } else {

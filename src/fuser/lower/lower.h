@@ -12,10 +12,16 @@ namespace fusewright::detail {
 struct Lowered {
   Step step;
   std::vector<Nest> nests;
+  /// If set, any nest is its epilogue, with the loops that its phase will have.
+  std::optional<Product> product = {};
 };
 
 /// Views become the strides, indices and guards of loads.
 Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts,
               const Target& target);
+
+/// Moves each generated product into the elementwise kernel that reads it first, where that can be
+/// its epilogue. Returns the new position of each step.
+std::vector<int> fuse_epilogues(std::vector<Lowered>& steps, const Graph& graph);
 
 }  // namespace fusewright::detail

@@ -86,6 +86,16 @@ int Nest::add_loop(const Dim& extent) {
   return static_cast<int>(loops.size()) - 1;
 }
 
+void Nest::split_last_loop(const Dim& outer, const Dim& inner) {
+  const int last = add_loop(inner);
+  loops[last - 1] = outer;
+  for_each_access_of(*this, [&](Access& access, bool /*is_store*/) {
+    access.strides[last] =
+        std::exchange(access.strides[last - 1], access.strides[last - 1] * inner);
+  });
+  for_each_mask(*this, [&](AxisMask& mask) { mask |= (mask & bit(last - 1)) << 1; });
+}
+
 int NestBuilder::add(Instruction instruction) {
   auto hash = static_cast<std::size_t>(instruction.op);
   const auto mix = [&](std::int64_t word) { hash = hash * 1'000'003 + word; };

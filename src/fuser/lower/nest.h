@@ -19,6 +19,8 @@ struct Nest {
   Shape extents_of(AxisMask mask) const;
   /// No access moves along the new loop. Returns its number.
   int add_loop(const Dim& extent);
+  /// Makes two loops of the last one.
+  void split_last_loop(const Dim& outer, const Dim& inner);
 };
 
 /// Adds instructions to a nest, none of them twice.

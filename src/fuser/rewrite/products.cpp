@@ -51,6 +51,12 @@ Value in_half_if_widened(const Value& x) {
   });
 }
 
+/// Integers wrap, so a narrow result is the low bits of a wide one.
+DType accumulator_for(DType dtype) {
+  if (is_floating(dtype)) return dtype == f64 ? f64 : f32;
+  return dtype == i64 ? i64 : i32;
+}
+
 bool has_library_for(DType dtype, const Target& target) {
   return is_floating(dtype) &&
          (target.library == Library::cublas || (target.library == Library::onednn && dtype != f64));
@@ -79,11 +85,24 @@ void narrow_if_both_were_widened(std::vector<Value>& operands) {
 }
 
 Value multiply_matrices(const Value& a, const Value& b, DType dtype, const Target& target) {
-  if (!is_worth_a_call(a, b) || !has_library_for(dtype, target))
+  if (!is_worth_a_call(a, b) || !(target.generates_products || has_library_for(dtype, target)))
     return cast(sum(expand_dims(in_f32_if_half(a), -1) * expand_dims(in_f32_if_half(b), -3), -2),
                 dtype);
-  return Node::make(
-      {Op::matmul, dtype, with_size(a.shape(), a.ndim() - 1, b.shape().back()), {a, b}});
+  const Shape shape = with_size(a.shape(), a.ndim() - 1, b.shape().back());
+  if (!target.generates_products) return Node::make({Op::matmul, dtype, shape, {a, b}});
+  const auto product = [&](const Value& left, const Value& right) {
+    return Node::make({Op::matmul,
+                       accumulator_for(dtype),
+                       with_size(left.shape(), left.ndim() - 1, right.shape().back()),
+                       {in_half_if_widened(left), in_half_if_widened(right)}});
+  };
+  // Lanes lie along the result's rows. If those are too short, a transposed operand lets them lie
+  // down its columns.
+  const std::int64_t lanes = target.vector_bits / 32;
+  const bool turns = magnitude(shape.back()) < lanes && magnitude(shape.end()[-2]) >= 2 * lanes &&
+                     Node::of(a).op == Op::transpose;
+  return cast(turns ? swap_last_two(product(swap_last_two(b), swap_last_two(a))) : product(a, b),
+              dtype);
 }
 
 /// As products of [G, O, K] weights, [N, G, K, P] windows and [N, G, O, P] results.
@@ -143,9 +162,8 @@ Value by_windows(const Value& convolution, const Target& target) {
 }  // namespace
 
 bool goes_to_onednn(const Node& node, const Target& target) {
-  return is_product(node.op) && target.library == Library::onednn &&
-         has_library_for(node.dtype, target) &&
-         (node.op != Op::matmul || is_worth_a_call(node.operands[0], node.operands[1]));
+  return is_convolution(node.op) && target.library == Library::onednn &&
+         has_library_for(node.dtype, target);
 }
 
 Rewritten widen_products(const Graph& graph, const Target& target) {

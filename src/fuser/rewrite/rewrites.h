@@ -30,6 +30,9 @@ Rewritten move_channels(const Graph& graph, const Target& target);
 /// windows and a `matmul`, and other matrix products become sums.
 Rewritten expand_products(const Graph& graph, const Target& target);
 
+/// Does arithmetic on positions in i32, where it is sure to fit and is only compared or converted.
+Rewritten narrow_positions(const Graph& graph);
+
 /// Sorts the updates of scatters by their indices, where a GPU would otherwise have few threads
 /// that each take many. The sort is stable, so the updates of one element form a run that is still
 /// in order, and each run can have a thread of its own.
@@ -38,8 +41,8 @@ Rewritten sort_scatters(const Graph& graph);
 /// Spells out the stores that a graph needs. A concat that is an output, or whose pieces are costly
 /// or many, becomes an `assemble` of one `place` for each piece. The others stay views. A sort gets
 /// a `copy` of its keys, and a product one of each operand that its library cannot read. `layouts`
-/// are those of the inputs.
-Graph expose_stores(const Graph& graph, const Layouts& layouts);
+/// are those of the inputs, and of any other arrays that are not row-major.
+Graph expose_stores(const Graph& graph, const Layouts& layouts, const Target& target);
 
 // What the rewrites share.
 

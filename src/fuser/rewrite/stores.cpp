@@ -11,10 +11,15 @@ constexpr std::size_t max_pieces_in_a_view = 8;
 
 class StoreExposer {
  public:
-  StoreExposer(const Graph& graph, const Layouts& layouts)
-      : graph_(graph), uses_(graph.size()), is_output_(graph.size()), is_costly_(graph.size()) {
+  StoreExposer(const Graph& graph, const Layouts& layouts, const Target& target)
+      : graph_(graph),
+        layouts_(layouts),
+        target_(target),
+        uses_(graph.size()),
+        is_output_(graph.size()),
+        is_costly_(graph.size()) {
     for (int input = 0; input < graph.input_count(); ++input)
-      input_layouts_[&graph[input]] = &layouts.at(input);
+      by_node_[&graph[input]] = &layouts.at(input);
     for (const int output : graph.outputs()) is_output_[holder_of(graph, output)] = true;
     for (int node = 0; node < graph.size(); ++node) {
       const Node& self = graph[node];
@@ -32,16 +37,20 @@ class StoreExposer {
     for (int input = 0; input < graph_.input_count(); ++input)
       values_.push_back(graph_.value(input));
     return rebuilt(graph_, [&](int number, Node node) {
-      return values_.emplace_back(rebuild(number, std::move(node)));
+      const Value& value = values_.emplace_back(rebuild(number, std::move(node)));
+      if (const auto layout = layouts_.find(number); layout != layouts_.end())
+        by_node_[&Node::of(value)] = &layout->second;
+      return value;
     });
   }
 
  private:
   bool can_read(Op product, const Value& operand) const {
-    const auto layout = input_layouts_.find(&Node::of(array_behind(operand)));
+    const auto layout = by_node_.find(&Node::of(array_behind(operand)));
     const std::optional<Strided> view =
-        strided_view(operand, layout == input_layouts_.end() ? nullptr : layout->second);
-    return view && suits_library(product, *view);
+        strided_view(operand, layout == by_node_.end() ? nullptr : layout->second);
+    if (product == Op::region) return view || Node::of(array_behind(operand)).weak;
+    return view && (is_generated(product, target_) || suits_library(product, *view));
   }
 
   Value copy_of(const Value& x) {
@@ -70,7 +79,7 @@ class StoreExposer {
   }
 
   Value rebuild(int number, Node node) {
-    if (is_product(node.op)) {
+    if (is_product(node.op) || node.op == Op::region) {
       for (Value& operand : node.operands) operand = readable(node.op, operand);
     }
     const std::vector<int>& operands = graph_.operands(number);
@@ -106,18 +115,20 @@ class StoreExposer {
   }
 
   const Graph& graph_;
+  const Layouts& layouts_;
+  const Target& target_;
   std::vector<int> uses_;
   std::vector<bool> is_output_;
   std::vector<bool> is_costly_;
   std::vector<Value> values_;
-  std::unordered_map<const Node*, const Layout*> input_layouts_;
+  std::unordered_map<const Node*, const Layout*> by_node_;
   std::unordered_map<const Node*, Value> copies_;
 };
 
 }  // namespace
 
-Graph expose_stores(const Graph& graph, const Layouts& layouts) {
-  return StoreExposer(graph, layouts).run();
+Graph expose_stores(const Graph& graph, const Layouts& layouts, const Target& target) {
+  return StoreExposer(graph, layouts, target).run();
 }
 
 }  // namespace fusewright::detail

@@ -27,6 +27,11 @@ std::int64_t lines_per_worker(std::int64_t lines, std::int64_t width, std::int64
   return std::max(std::clamp<std::int64_t>(lines / 16, least, 64), task_elements / width);
 }
 
+/// On one thread, workers serve only to keep f32 sums short.
+WorkerCount runs_in_turn() {
+  return {"", 0, longest_f32_run, most_accumulating_workers, longest_f32_run};
+}
+
 int cost_of(const Block& block, const Phase& phase) {
   int cost = 0;
   // Elements that are not neighbours take an instruction or more each.
@@ -54,9 +59,21 @@ int vectors_in_flight(const Phase& phase) {
   return count;
 }
 
-/// A row's kept values lie on the stack, and only pay while they stay in the cache.
-void keep_costly_values(Phase& phase, const Target& target) {
+/// A row's kept values only pay while they stay in the cache. They lie on the stack, unless one
+/// thread has the whole kernel: it can then keep a row of any length in scratch.
+void keep_costly_values(Phase& phase, Kernel& kernel, const Target& target) {
   const Dim length = element_count(phase.inner);
+  if (target.runs_on_one_thread && !length.is_constant() && phase.inner.size() == 1 &&
+      phase.runs_along_rows()) {
+    link_blocks(phase, keeping_cost);
+    phase.cpu().first_kept_buffer = static_cast<int>(kernel.buffers.size());
+    for (const Sweep& sweep : phase.sweeps) {
+      for (const int value : sweep.kept)
+        kernel.buffers.push_back(
+            {"", Buffer::Role::scratch, phase.instructions[value].dtype, {length + phase.lanes}});
+    }
+    return;
+  }
   link_blocks(phase, length.is_constant() ? keeping_cost : 0);
   // With lanes across rows, up to four vectors of rows are in flight.
   const int rows = phase.runs_along_rows() ? 1 : 4 * phase.lanes;
@@ -151,6 +168,10 @@ class CpuPolicy final : public Policy {
   using Policy::Policy;
 
   std::optional<WorkerCount> split(const Rows& rows) const override {
+    if (target.runs_on_one_thread)
+      return rows.contiguous || rows.are_partial || rows.length < 32
+                 ? std::nullopt
+                 : std::optional(runs_in_turn());
     WorkerCount count{"", 0, task_elements, tasks_wanted / rows.count};
     if (!rows.contiguous) {
       count.grain = lines_per_worker(rows.length, rows.count, rows.swept_again ? 64 : 16);
@@ -168,6 +189,7 @@ class CpuPolicy final : public Policy {
     // Longer accumulators would leave the cache.
     if (magnitude(row_length) * accumulators > target.core_cache_bytes / size_of(f32))
       return std::nullopt;
+    if (target.runs_on_one_thread) return runs_in_turn();
     return WorkerCount{"", 0,
                        lines_per_worker(serial, magnitude(row_length), accumulators > 0 ? 8 : 1),
                        most_accumulating_workers};
@@ -184,12 +206,12 @@ class CpuPolicy final : public Policy {
     return std::min<std::int64_t>(16, magnitude(inner.back()));
   }
 
-  void finish(Phase& phase, const Kernel& kernel) const override {
+  void finish(Phase& phase, Kernel& kernel) const override {
     CpuSchedule& schedule = phase.cpu();
     phase.lanes = target.vector_bits / 32;
     schedule.is_minor = is_minor(phase, kernel);
     plan_turning(phase, kernel);
-    keep_costly_values(phase, target);
+    keep_costly_values(phase, kernel, target);
     schedule.unroll = vectors_in_flight(phase);
     if (phase.splits_rows()) schedule.split_axis = axis_to_split(phase);
     if (!phase.runs_along_rows()) plan_tasks(phase);
@@ -198,7 +220,7 @@ class CpuPolicy final : public Policy {
       if (buffer.role == Buffer::Role::output)
         bytes_written += element_count(buffer.shape).example() * size_of(buffer.dtype);
     }
-    schedule.streams = bytes_written >= target.last_cache_bytes;
+    schedule.streams = bytes_written >= target.last_cache_bytes && !target.runs_on_one_thread;
     plan_prefetching(phase);
   }
 };

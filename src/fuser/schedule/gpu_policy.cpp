@@ -97,7 +97,7 @@ class GpuPolicy final : public Policy {
     return std::clamp<std::int64_t>(magnitude(element_count(inner)) / warp, 1, usual_block);
   }
 
-  void finish(Phase& phase, const Kernel& kernel) const override {
+  void finish(Phase& phase, Kernel& kernel) const override {
     GpuSchedule& schedule = phase.schedule.emplace<GpuSchedule>();
     schedule.block_threads = usual_block;
     schedule.warps_are_tiles =

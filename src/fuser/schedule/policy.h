@@ -71,8 +71,8 @@ class Policy {
   virtual std::optional<WorkerCount> repeat(std::int64_t elements, std::int64_t repeats) const = 0;
   /// At least how many partial sums a sweep along contiguous rows keeps.
   virtual std::int64_t partial_sums(const Shape& inner) const = 0;
-  /// Fills in the schedule and the blocks' values, given the vector axis.
-  virtual void finish(Phase& phase, const Kernel& kernel) const = 0;
+  /// Fills in the schedule and the blocks' values, given the vector axis. It may add scratch.
+  virtual void finish(Phase& phase, Kernel& kernel) const = 0;
 
   const Target target;
   const Habits habits;

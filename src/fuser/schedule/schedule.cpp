@@ -10,6 +10,7 @@
 #include "fuser/schedule/short_rows.h"
 #include "fuser/schedule/staging.h"
 #include "fuser/schedule/sweeps.h"
+#include "fuser/schedule/tiling.h"
 
 namespace fusewright::detail {
 namespace {
@@ -292,6 +293,12 @@ std::vector<std::string> named_sizes(const Kernel& kernel) {
       note_access(instruction.access);
     }
     for_each_access(phase, note_access);
+    if (const auto& product = phase.product) {
+      note(product->shape());
+      note({product->depth});
+      for (const Access& array : {product->left, product->right, product->result})
+        note_access(array);
+    }
   }
   return {names.begin(), names.end()};
 }
@@ -300,6 +307,11 @@ std::vector<std::string> named_sizes(const Kernel& kernel) {
 
 Step schedule(Lowered lowered, const Policy& policy, std::vector<WorkerCount>& worker_counts) {
   if (auto* kernel = std::get_if<Kernel>(&lowered.step)) {
+    if (lowered.product) {
+      const std::vector<Nest> epilogue = std::exchange(lowered.nests, {});
+      kernel->phases.push_back(product_phase(
+          *lowered.product, epilogue.empty() ? nullptr : &epilogue.front(), *kernel, policy));
+    }
     for (Nest& nest : lowered.nests) {
       if (policy.habits.crosses_short_rows)
         nest = unroll_short_loops(tidied(nest), policy.target.vector_bits / 32);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "codegen/cpu/compiler.h"
+#include "process/environment.h"
 #include "process/float_mode.h"
 #include "process/spare_memory.h"
 #include "process/threads.h"
@@ -75,8 +76,10 @@ class CpuBackend final : public Backend {
     require_spare_memory();
     const cpu::Cpu& chosen = cpu::cpu_named(options.cpu);
     return {.library = onednn::version().empty() ? Library::none : Library::onednn,
+            .generates_products = true,
             .vector_bits = chosen.vector_bits,
-            .vector_registers = chosen.is_x86 && chosen.vector_bits < 512 ? 16 : 32};
+            .vector_registers = chosen.is_x86 && chosen.vector_bits < 512 ? 16 : 32,
+            .threads = thread_count(options.threads)};
   }
 
   std::string code_key(const JitOptions& options) const override {

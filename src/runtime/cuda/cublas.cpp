@@ -92,12 +92,13 @@ class MatmulCall final : public LoadedKernel {
         dtype_(call.dtype),
         operand_dtype_(call.operand_dtype),
         compute_type_(compute_type_of(call.operand_dtype, allows_tf32)),
+        accumulates_(call.accumulates),
         gemm_(call) {
     // One call covers one axis of the batch, so the longest goes last.
     std::ranges::stable_sort(gemm_.batch, {}, &Gemm::BatchAxis::count);
     for (const std::int64_t size :
          {gemm_.rows, gemm_.columns, gemm_.depth, gemm_.operands[0].leading,
-          gemm_.operands[1].leading, gemm_.batch.back().count}) {
+          gemm_.operands[1].leading, gemm_.leading, gemm_.batch.back().count}) {
       if (!std::in_range<int>(size))
         fail("{}: a size of {} is too large for cuBLAS", call.str(), size);
     }
@@ -118,8 +119,7 @@ class MatmulCall final : public LoadedKernel {
     if (!driver().obstacle.empty()) fail("matmul on cuda:{}: {}", gpu_.index(), driver().obstacle);
     if (gemm_.depth == 0) {
       // The operands are then null pointers, which cuBLAS does not promise to take.
-      const std::int64_t bytes = gemm_.batch_size() * gemm_.rows * gemm_.columns * size_of(dtype_);
-      return gpu_.check(driver().fill(on_device(buffers[2]), 0, bytes, gpu_.stream()), "matmul");
+      return accumulates_ ? void() : clear(static_cast<std::byte*>(buffers[2]));
     }
     const std::scoped_lock lock(api.mutex);
     const Handle handle = api.handle_for(gpu_);
@@ -135,18 +135,35 @@ class MatmulCall final : public LoadedKernel {
                 api.multiply(handle, b.is_transposed ? 1 : 0, a.is_transposed ? 1 : 0,
                              as_int(gemm_.columns), as_int(gemm_.rows), as_int(gemm_.depth),
                              scale(0), matrix(1), type, as_int(b.leading), strides[1], matrix(0),
-                             type, as_int(a.leading), strides[0], scale(1), matrix(2),
-                             data_type_of(dtype_), as_int(gemm_.columns), strides[2], as_int(count),
-                             compute_type_, default_algorithm),
+                             type, as_int(a.leading), strides[0], scale(accumulates_ ? 0 : 1),
+                             matrix(2), data_type_of(dtype_), as_int(gemm_.leading), strides[2],
+                             as_int(count), compute_type_, default_algorithm),
                 "matmul");
     }
   }
 
  private:
+  void clear(std::byte* result) const {
+    // Only a block of a region has gaps between its rows.
+    const bool is_dense =
+        gemm_.leading == gemm_.columns && gemm_.batch.size() == 1 &&
+        (gemm_.batch_size() == 1 || gemm_.batch[0].strides[2] == gemm_.rows * gemm_.columns);
+    const std::int64_t rows = gemm_.batch_size() * gemm_.rows;
+    const std::int64_t together = is_dense ? rows : 1;
+    for (std::int64_t row = 0; row < rows; row += together) {
+      const std::int64_t offset =
+          gemm_.offsets_of(row / gemm_.rows)[2] + row % gemm_.rows * gemm_.leading;
+      gpu_.check(driver().fill(on_device(result + offset * size_of(dtype_)), 0,
+                               together * gemm_.columns * size_of(dtype_), gpu_.stream()),
+                 "matmul");
+    }
+  }
+
   const Gpu& gpu_;
   DType dtype_;
   DType operand_dtype_;
   int compute_type_;
+  bool accumulates_;
   Gemm gemm_;
 };
 

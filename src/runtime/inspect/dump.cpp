@@ -10,31 +10,55 @@
 namespace fusewright::detail {
 namespace {
 
-/// A node that several kernels repeat is drawn in the first.
-std::string print_dot(const Plan& plan) {
+/// A node that several kernels repeat is drawn in the first. Names start with `prefix`.
+std::string nodes_for_dot(const Plan& plan, const std::string& prefix) {
   const Graph& graph = plan.graph;
-  std::string text = "digraph fusewright {\n  node [shape=box, style=rounded];\n";
+  std::string text;
   for (int number = 0; number < graph.size(); ++number) {
     const Node& node = graph[number];
     std::string title(primitive(node.op).name);
     if (node.op == Op::input) title = node.name();
     if (node.op == Op::constant) title = scalar_string(node.constant(), node.dtype);
     if (node.op == Op::size) title = node.size().str();
-    text += fmt::format("  n{} [label=\"{}\\n{}\"{}];\n", number, title,
-                        type_string(node.dtype, node.shape),
+    text += fmt::format("  {}n{} [label=\"{}\\n{}\"{}];\n", prefix, number, title,
+                        node.op == Op::region ? "" : type_string(node.dtype, node.shape),
                         node.op == Op::constant ? ", shape=plain" : "");
     for (const int operand : graph.operands(number))
-      text += fmt::format("  n{} -> n{};\n", operand, number);
+      text += fmt::format("  {0}n{1} -> {0}n{2};\n", prefix, operand, number);
   }
   for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
-    text += fmt::format("  out{0} [label=\"{1}\", style=bold];\n  n{2} -> out{0};\n", i,
-                        graph.output_names()[i], graph.outputs()[i]);
+    text += fmt::format("  {0}out{1} [label=\"{2}\", style=bold];\n  {0}n{3} -> {0}out{1};\n",
+                        prefix, i, graph.output_names()[i], graph.outputs()[i]);
   }
   for (const Step& step : plan.steps) {
-    text += fmt::format("  subgraph cluster_{0} {{ label=\"{0}\"; n{1}; }}\n",
-                        interface_of(step).name, fmt::join(interface_of(step).nodes, "; n"));
+    const Interface& own = interface_of(step);
+    text += fmt::format("  subgraph cluster_{0} {{ label=\"{0}\"; {1}n{2}; }}\n", own.name, prefix,
+                        fmt::join(own.nodes, "; " + prefix + "n"));
+  }
+  return text;
+}
+
+std::string print_dot(const Plan& plan) {
+  std::string text =
+      "digraph fusewright {\n  node [shape=box, style=rounded];\n" + nodes_for_dot(plan, "");
+  for (std::size_t i = 0; i < plan.regions.size(); ++i) {
+    text += fmt::format("  subgraph cluster_block{0} {{ label=\"a block of region{0}\";\n{1}  }}\n",
+                        i, nodes_for_dot(plan.regions[i].body, fmt::format("r{}", i)));
   }
   return text + "}\n";
+}
+
+/// Each region's own steps follow the one that calls it.
+std::vector<Step> all_steps(const Plan& plan) {
+  std::vector<Step> steps;
+  for (const Step& step : plan.steps) {
+    steps.push_back(step);
+    const auto* call = std::get_if<RegionCall>(&step);
+    if (call == nullptr) continue;
+    for (const Plan* part : {&plan.regions[call->region].start, &plan.regions[call->region].body})
+      std::ranges::copy(part->steps, std::back_inserter(steps));
+  }
+  return steps;
 }
 
 std::string dump_for_gpu(std::vector<Step> steps, Emit emit, const std::string& arch) {
@@ -69,10 +93,10 @@ std::string dump(const Compilation& compilation, const DumpOptions& what) {
   if (!for_gpu && !what.arch.empty()) options.cpu = what.arch;
   const cpu::Cpu& processor = cpu::cpu_named(options.cpu);
   const Plan plan = compilation.plan(for_gpu ? gpu_target : cpu_backend().target(options));
-  if (emits_cuda) return dump_for_gpu(plan.steps, what.emit, what.arch);
+  if (emits_cuda) return dump_for_gpu(all_steps(plan), what.emit, what.arch);
   if (what.emit == Emit::dot) return print_dot(plan);
   std::vector<std::string> parts;
-  for (const Step& step : plan.steps) {
+  for (const Step& step : all_steps(plan)) {
     if (what.emit == Emit::kernel) parts.push_back(print_step(step));
     const auto* kernel = std::get_if<Kernel>(&step);
     if (kernel == nullptr || kernel->phases.empty()) continue;

@@ -43,6 +43,17 @@ std::vector<std::int64_t> elements_touched(const Step& step) {
       if (instruction.is_load()) add(instruction.access, instruction.axes);
     }
     for (const Store* store : phase.stores()) add(store->access, store->axes);
+    if (const auto& product = phase.product) {
+      const auto add_matrices = [&](const Access& access, const Dim& rows, const Dim& columns) {
+        const Dim count = element_count(product->batch) * rows * columns;
+        if (access.buffer >= 0)
+          counts[access.buffer] =
+              std::min(counts[access.buffer] + count.example(), whole(access.buffer));
+      };
+      add_matrices(product->left, product->rows, product->depth);
+      add_matrices(product->right, product->depth, product->columns);
+      add_matrices(product->result, product->rows, product->columns);
+    }
   }
   return counts;
 }
@@ -73,9 +84,44 @@ Explanation::Kernel describe(const Graph& graph, const Step& step) {
   for (const Phase& phase : phases_of(step)) {
     Shape in_turn = phase.serial;
     in_turn.insert(in_turn.end(), phase.inner.begin(), phase.inner.end());
+    if (phase.product) in_turn.push_back(phase.product->depth);
     result.phases.push_back({mapped(phase.outer, &Dim::str), mapped(in_turn, &Dim::str)});
   }
   return result;
+}
+
+void add_steps(const Plan& plan, Explanation& explanation);
+
+void add_region(const RegionPlan& region, Explanation& explanation) {
+  const auto first_kernel = static_cast<int>(explanation.kernels.size());
+  const auto first_call = static_cast<int>(explanation.library_calls.size());
+  add_steps(region.start, explanation);
+  add_steps(region.body, explanation);
+  const Blocking& blocking = region.blocking;
+  explanation.regions.push_back(
+      {mapped(blocking.batch, &Dim::str), blocking.rows.str(), blocking.block_rows(),
+       blocking.is_parallel, blocking.columns.has_value(), region.unskipped,
+       sequence(static_cast<int>(explanation.kernels.size()) - first_kernel, first_kernel),
+       sequence(static_cast<int>(explanation.library_calls.size()) - first_call, first_call)});
+}
+
+void add_steps(const Plan& plan, Explanation& explanation) {
+  std::vector<int> positions(plan.steps.size(), -1);
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const Step& step = plan.steps[i];
+    if (const auto* call = std::get_if<LibraryCall>(&step)) {
+      explanation.library_calls.push_back(call->str());
+    } else if (const auto* blocks = std::get_if<RegionCall>(&step)) {
+      add_region(plan.regions[blocks->region], explanation);
+    } else {
+      positions[i] = static_cast<int>(explanation.kernels.size());
+      explanation.kernels.push_back(describe(plan.graph, step));
+    }
+  }
+  for (const auto& [first, second, reason] : plan.refusals) {
+    if (positions[first] >= 0 && positions[second] >= 0)
+      explanation.not_fused.push_back({positions[first], positions[second], reason});
+  }
 }
 
 /// Nothing if the function has no backward, as when a `custom_vjp` captures an argument.
@@ -84,7 +130,8 @@ decltype(Explanation::saved) saved_for_backward(const Compilation& compilation) 
   SplitTrace halves;
   try {
     halves = split_for_backward(with_key_input(compilation.recording.results_only()),
-                                compilation.layouts.size());
+                                compilation.layouts.size(),
+                                repeated_products(compilation.device, compilation.options));
   } catch (const Error&) {
     return {};
   }
@@ -104,20 +151,8 @@ Explanation explain(const Compilation& compilation) {
   const DefaultFloatMode mode;
   const Plan plan = compilation.plan(backend_of(compilation.device).target(compilation.options));
   Explanation explanation;
-  std::vector<int> positions;
-  for (const Step& step : plan.steps) {
-    const auto* call = std::get_if<LibraryCall>(&step);
-    positions.push_back(call != nullptr ? -1 : static_cast<int>(explanation.kernels.size()));
-    if (call != nullptr) {
-      explanation.library_calls.push_back(call->str());
-    } else {
-      explanation.kernels.push_back(describe(plan.graph, step));
-    }
-  }
-  for (const auto& [first, second, reason] : plan.refusals) {
-    if (positions[first] >= 0 && positions[second] >= 0)
-      explanation.not_fused.push_back({positions[first], positions[second], reason});
-  }
+  add_steps(plan, explanation);
+  explanation.not_blocked = plan.not_blocked;
   for (const Dim& bytes : plan.slot_bytes)
     explanation.temporary_bytes += round_up(bytes.example(), arena_alignment);
   explanation.saved = saved_for_backward(compilation);

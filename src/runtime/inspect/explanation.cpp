@@ -21,6 +21,19 @@ std::string listed(const std::vector<std::string>& items) {
                      items.size() - most);
 }
 
+std::string described(const Explanation::Region& region) {
+  std::string text = fmt::format("  blocks  {} of {} rows", region.block_rows, region.rows);
+  if (!region.batch.empty())
+    text += fmt::format(", for each of [{}]", fmt::join(region.batch, ", "));
+  text += region.parallel ? ", in parallel\n" : ", in turn\n";
+  text += fmt::format("  runs    kernels {}", fmt::join(region.kernels, ", "));
+  if (!region.library_calls.empty())
+    text += fmt::format(" and {} of the library calls", region.library_calls.size());
+  if (region.skips_columns) text += "\n  skips   the columns that a mask hides from a whole block";
+  if (!region.not_skipped.empty()) text += "\n  skips   nothing, since " + region.not_skipped;
+  return text + "\n";
+}
+
 }  // namespace
 
 std::string Explanation::str() const {
@@ -41,6 +54,10 @@ std::string Explanation::str() const {
   }
   if (!library_calls.empty())
     text += fmt::format("\nlibrary calls:\n  {}\n", fmt::join(library_calls, "\n  "));
+  for (std::size_t i = 0; i < regions.size(); ++i)
+    text += fmt::format("\nregion {}:\n{}", i, described(regions[i]));
+  if (!not_blocked.empty())
+    text += fmt::format("\nnot blocked:\n  {}\n", fmt::join(not_blocked, "\n  "));
   if (!not_fused.empty()) text += "\nnot fused:\n";
   for (const Refusal& refusal : not_fused)
     text += fmt::format("  kernels {} and {}: {}\n", refusal.first, refusal.second, refusal.reason);
@@ -55,7 +72,9 @@ std::string Explanation::json() const {
             {"library_calls", library_calls},
             {"temporary_bytes", temporary_bytes},
             {"not_fused", Json::array()},
-            {"saved", Json::array()}};
+            {"saved", Json::array()},
+            {"regions", Json::array()},
+            {"not_blocked", not_blocked}};
   for (const Kernel& kernel : kernels) {
     Json phases = Json::array();
     for (const Phase& phase : kernel.phases)
@@ -72,6 +91,16 @@ std::string Explanation::json() const {
   for (const Refusal& refusal : not_fused)
     root["not_fused"].push_back(
         {{"first", refusal.first}, {"second", refusal.second}, {"reason", refusal.reason}});
+  for (const Region& region : regions) {
+    root["regions"].push_back({{"batch", region.batch},
+                               {"rows", region.rows},
+                               {"block_rows", region.block_rows},
+                               {"parallel", region.parallel},
+                               {"skips_columns", region.skips_columns},
+                               {"not_skipped", region.not_skipped},
+                               {"kernels", region.kernels},
+                               {"library_calls", region.library_calls}});
+  }
   for (const Saved& tensor : saved)
     root["saved"].push_back({{"name", tensor.name}, {"bytes", tensor.bytes}});
   // A label holds a file's name, which need not be UTF-8.

@@ -5,6 +5,7 @@
 #include <fusewright/inspect.h>
 #include <fusewright/options.h>
 
+#include "autodiff/backward.h"
 #include "fuser/plan.h"
 #include "graph/passes/default_float.h"
 #include "graph/passes/random_keys.h"
@@ -50,6 +51,15 @@ struct Compilation {
                      updates_in_place ? updates() : std::vector<Update>());
   }
 };
+
+/// Those that a backward call on this device will compute again, in blocks.
+inline RepeatedProducts repeated_products(Device device, const JitOptions& options) {
+  return [device, options](const Graph& graph) {
+    return options.fuse && !options.reference
+               ? products_worth_repeating(graph, backend_of(device).target(options))
+               : std::vector<bool>(graph.size());
+  };
+}
 
 /// The one that a call with these arguments would use.
 Compilation compilation_of(FunctionState& function, const Arguments& arguments);

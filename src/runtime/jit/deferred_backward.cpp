@@ -16,7 +16,8 @@ void DeferredBackward::split() {
   const DefaultFloatMode mode;
   const DefaultFloatScope floats(function_->options().default_float);
   const Recording& whole = function_->recording();
-  halves_ = split_for_backward(whole.results_only(), function_->pattern().leaves.size());
+  halves_ = split_for_backward(whole.results_only(), function_->pattern().leaves.size(),
+                               repeated_products(function_->device(), function_->options()));
   const bool saves_only_inputs = halves_.forward.outputs.size() == whole.result_count();
   Recording recording = whole.with_results(halves_.forward);
   forward_ = saves_only_inputs

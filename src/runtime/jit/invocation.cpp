@@ -33,8 +33,8 @@ class Writing {
   std::span<const Tensor> targets_;
 };
 
-bool has_products(const Trace& trace) {
-  return Graph(trace).has([](const Node& node) { return is_product(node.op); });
+bool has_convolutions(const Trace& trace) {
+  return Graph(trace).has([](const Node& node) { return is_convolution(node.op); });
 }
 
 /// Copies each input that shares memory with an updated one. The result holds the copies.
@@ -91,7 +91,7 @@ Invocation::Invocation(std::shared_ptr<const Specialisation> function, SizeBindi
 
 const Executable& Invocation::executable() const {
   const Executable* ready = ready_.load(std::memory_order_acquire);
-  if (ready != nullptr && !(is_exiting() && has_products(function_->recording().trace)))
+  if (ready != nullptr && !(is_exiting() && has_convolutions(function_->recording().trace)))
     return *ready;
   const Executable& bound = executable({});
   ready_.store(&bound, std::memory_order_release);

@@ -151,7 +151,7 @@ std::string Pattern::shapes_text() const {
 Pattern Pattern::with_any_layout() const {
   Pattern result = *this;
   for (std::size_t i = 0; i < leaves.size(); ++i) {
-    auto& [strides, aligned] = result.leaves[i].layout;
+    auto& [strides, aligned, combine] = result.leaves[i].layout;
     aligned = false;
     for (std::size_t axis = 0; axis < strides.size(); ++axis)
       strides[axis] = named_stride(i, axis, strides[axis].example());

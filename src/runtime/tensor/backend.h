@@ -27,6 +27,8 @@ struct BoundLaunch {
   int threads = 1;
   /// For a library call whose second operand is one of the function's inputs, that input.
   const Tensor* weights = nullptr;
+  /// Whether the host may interrupt it.
+  bool may_stop = false;
 };
 
 /// A kernel that has been compiled and loaded.

@@ -48,7 +48,6 @@ class RoomForCode {
   mutable std::atomic<int> found_for_{0};
 };
 
-std::shared_ptr<const LoadedKernel> prepare_matmul(const LibraryCall& call);
 std::shared_ptr<const LoadedKernel> prepare_convolution(const LibraryCall& call, int threads);
 
 }  // namespace fusewright::detail::onednn

@@ -35,7 +35,7 @@ std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads
   if (std::ranges::any_of(call.arrays,
                           [](const Strided& array) { return element_count(array.shape) == 0; }))
     return std::make_shared<EmptyProduct>(call);
-  return call.op == Op::matmul ? prepare_matmul(call) : prepare_convolution(call, threads);
+  return prepare_convolution(call, threads);
 }
 
 }  // namespace fusewright::detail::onednn

@@ -1,4 +1,4 @@
-#include "autodiff/min_cut.h"
+#include "graph/passes/min_cut.h"
 
 #include <algorithm>
 

@@ -1,0 +1,232 @@
+// What blocks gain and lose.
+
+#include <bit>
+#include <cmath>
+#include <set>
+
+#include "fuser/region/draft.h"
+#include "kernel/strided.h"
+
+namespace fusewright::detail {
+namespace {
+
+/// Up to this many threads, the order of a region's sums does not depend on how many there are.
+constexpr std::int64_t least_tasks = 8;
+constexpr std::int64_t most_tasks = 64;
+/// What a byte from the last cache costs, beside one from main memory.
+constexpr double cached_share = 0.25;
+
+double bytes_of(const Node& node) {
+  return static_cast<double>(magnitude(element_count(node.shape))) *
+         static_cast<double>(size_of(node.dtype));
+}
+
+/// Code for named sizes must serve long rows and many of them, whatever its examples are.
+double elements_at_worst(const Shape& shape) {
+  constexpr std::int64_t long_axis = 8192;
+  double count = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool may_grow = !shape[axis].is_constant() && axis + 2 >= shape.size();
+    count *= static_cast<double>(std::max(shape[axis].example(), may_grow ? long_axis : 0));
+  }
+  return count;
+}
+
+bool is_very_large(const Node& node, const Target& target) {
+  return elements_at_worst(node.shape) * static_cast<double>(size_of(node.dtype)) >=
+         static_cast<double>(target.very_large_bytes);
+}
+
+/// The sums over a draft's arrays that decide whether it pays.
+struct Traffic {
+  /// The arrays beside products that are never whole, and the bytes that one row has of them.
+  double spared = 0;
+  Dim row_bytes = 0;
+  bool spares_very_large = false;
+  /// For one position of the batch: what each block's products read, and what the block adds to.
+  double shared = 0;
+  double accumulated = 0;
+  double multiplications = 0;
+};
+
+Traffic traffic_of(const Graph& graph, const Draft& draft, const Target& target) {
+  const RegionAxes& axes = draft.axes;
+  Shape one_row = axes.extents;
+  std::fill_n(one_row.begin(), axes.rows + 1, 1);
+  const auto row_elements = [&](const Piece& piece) {
+    return element_count(resized(graph[piece.node].shape, piece.placement, axes.extents, one_row));
+  };
+  const auto row_bytes = [&](const Piece& piece) {
+    return row_elements(piece) * size_of(graph[piece.node].dtype);
+  };
+  Traffic traffic;
+  std::set<const Piece*> arrays;
+  for (const Piece& piece : draft.pieces) {
+    if (draft.is_partial(piece))
+      traffic.accumulated += static_cast<double>(magnitude(row_bytes(piece)));
+    if (!piece.is_computed || graph[piece.node].op != Op::matmul) continue;
+    arrays.insert(&piece);
+    const Node& product = graph[piece.node];
+    traffic.multiplications += static_cast<double>(magnitude(element_count(product.shape))) *
+                               static_cast<double>(magnitude(product.operands[0].shape().back()));
+    for (const int operand : piece.operands) {
+      const Piece* array = &draft.pieces[operand];
+      if (!axes.has_rows(array->placement))
+        traffic.shared += static_cast<double>(magnitude(row_bytes(*array)));
+      while (array->is_computed && only_strides(graph[array->node].op))
+        array = &draft.pieces[array->operands.front()];
+      arrays.insert(array);
+    }
+  }
+  for (const Piece& piece : draft.pieces) {
+    // Storing this in place of a product gains nothing.
+    if (piece.is_result && !arrays.contains(&piece) && axes.has_rows(piece.placement))
+      traffic.spared -= bytes_of(graph[piece.node]);
+  }
+  for (const Piece* array : arrays) {
+    if (!array->is_computed || array->is_result || !axes.has_rows(array->placement)) continue;
+    traffic.spared += bytes_of(graph[array->node]);
+    traffic.row_bytes = traffic.row_bytes + row_bytes(*array);
+    traffic.spares_very_large =
+        traffic.spares_very_large || is_very_large(graph[array->node], target);
+  }
+  return traffic;
+}
+
+/// Each thread takes whole blocks, which stay in its caches.
+Verdict in_parallel(const Traffic& traffic, Blocking blocking, const Target& target) {
+  const auto cache = static_cast<double>(target.last_cache_bytes);
+  blocking.is_parallel = true;
+  // Each block reads all that is shared, so the more there is, the taller it should be. But a tall
+  // block has few columns that are hidden from all its rows.
+  const double reread = traffic.shared + traffic.accumulated;
+  blocking.block_bytes = blocking.columns
+                             ? 0
+                             : std::clamp(static_cast<std::int64_t>(2 * reread),
+                                          4 * target.core_cache_bytes, target.last_cache_bytes / 2);
+  if (static_cast<double>(magnitude(traffic.row_bytes) * blocking.least_rows) > 2 * cache ||
+      traffic.accumulated > cache)
+    return {std::nullopt, "a block would not stay in the cache"};
+  const std::int64_t batch = std::max<std::int64_t>(element_count(blocking.batch).example(), 1);
+  const std::int64_t fewest = ceil_div(std::max<std::int64_t>(least_tasks, target.threads), batch);
+  const std::int64_t rows = magnitude(blocking.rows);
+  if (ceil_div(rows, blocking.least_rows) < fewest)
+    return {std::nullopt, "it has too few rows for every thread to have a block"};
+  const auto blocks = static_cast<double>(ceil_div(rows, blocking.block_rows()));
+  if (traffic.accumulated > 0) {
+    // More workers balance better. Adding up theirs should take under a hundredth of the time.
+    const double affordable =
+        traffic.multiplications / static_cast<double>(batch) / (1600 * traffic.accumulated);
+    const auto wanted = std::bit_floor(static_cast<std::uint64_t>(
+        std::clamp<double>(std::min(affordable, blocks / 4), 1, most_tasks)));
+    blocking.workers =
+        std::max(fewest, std::min(static_cast<std::int64_t>(wanted), most_tasks / batch));
+  }
+  const double partials = blocking.workers > 1
+                              ? static_cast<double>(blocking.workers * batch) * traffic.accumulated
+                              : 0;
+  if (partials > static_cast<double>(target.very_large_bytes))
+    return {std::nullopt, "its accumulators would be too large"};
+  // What fits the last cache was cheap anyway.
+  const double won = 2 * (traffic.spared - cache);
+  const double lost =
+      static_cast<double>(batch) * blocks * reread * (reread > cache ? 1 : cached_share) +
+      2 * partials;
+  if (won <= lost && !blocking.columns)
+    return {std::nullopt, won <= 0
+                              ? "it fits the cache as it is"
+                              : "each block would read more of the shared arrays than it saves"};
+  return {blocking};
+}
+
+}  // namespace
+
+std::int64_t Blocking::block_rows(const SizeBindings& sizes) const {
+  const std::int64_t count = std::max<std::int64_t>(rows.substitute(sizes).example(), 1);
+  const std::int64_t fitting =
+      block_bytes / std::max<std::int64_t>(row_bytes.substitute(sizes).example(), 1);
+  const std::int64_t height = std::max<std::int64_t>(fitting / least_rows, 1) * least_rows;
+  if (columns || !is_parallel) return std::min(count, height);
+  // Few blocks should divide evenly among the threads.
+  const std::int64_t sharers = std::max(
+      workers, ceil_div(least_tasks, std::max<std::int64_t>(
+                                         element_count(batch).substitute(sizes).example(), 1)));
+  const std::int64_t blocks =
+      std::max<std::int64_t>((count / height + sharers / 2) / sharers, 1) * sharers;
+  return std::min(count, std::max(least_rows, round_up(ceil_div(count, blocks), row_step())));
+}
+
+std::int64_t Blocking::tasks(const SizeBindings& sizes) const {
+  return element_count(batch).substitute(sizes).example() *
+         (workers > 0 ? workers : ceil_div(rows.substitute(sizes).example(), block_rows(sizes)));
+}
+
+SizeBindings Blocking::sizes_of(std::int64_t row_count, std::int64_t column_count) const {
+  const bool is_round = columns && is_multiple_of(*columns, column_step);
+  return {{block_rows_name, row_count},
+          {block_columns_name, is_round ? column_count / column_step : column_count}};
+}
+
+Verdict judge(const Survey& survey, const Draft& draft) {
+  if (draft.pieces.empty()) return {std::nullopt, "the work on it mixes its rows"};
+  const Target& target = survey.target;
+  const Traffic traffic = traffic_of(survey.graph, draft, target);
+  if (traffic.spared <= 0) return {std::nullopt, "all of it is needed at once"};
+  const auto& [extents, rows] = draft.axes;
+  Blocking blocking{.batch = {extents.begin(), extents.begin() + rows},
+                    .rows = extents[rows],
+                    .columns = draft.masks.empty() ? std::nullopt : std::optional(extents.back()),
+                    .row_bytes = traffic.row_bytes,
+                    .least_rows = target.least_block_rows};
+  Verdict verdict = target.threads > 0 ? in_parallel(traffic, blocking, target) : Verdict();
+  if (verdict.blocking || !traffic.spares_very_large) return verdict;
+  blocking.row_bytes = blocking.row_bytes * element_count(std::exchange(blocking.batch, {}));
+  blocking.workers = 1;
+  blocking.block_bytes = target.very_large_bytes;
+  if (blocking.rows.is_constant() && blocking.block_rows() >= blocking.rows.value())
+    return {std::nullopt, "it has too few rows"};
+  return {blocking};
+}
+
+std::vector<bool> products_worth_repeating(const Graph& graph, const Target& target) {
+  // The deepest products that take less time than a trip to memory, or than hidden columns would.
+  constexpr std::int64_t shallow = 32;
+  constexpr std::int64_t shallow_if_masked = 256;
+  // A repeated product may be rounded differently, which a test for equality would notice.
+  std::vector<bool> is_compared(graph.size());
+  std::vector<bool> is_masked(graph.size());
+  std::vector<bool> is_worth(graph.size());
+  for (int number = graph.size() - 1; number >= 0; --number) {
+    const Node& node = graph[number];
+    const auto is_constant = [&](const Value& x) { return Node::of(x).op == Op::constant; };
+    const auto hides = [&](const Value& x) {
+      return is_constant(x) && is_floating(x.dtype()) && Node::of(x).constant().real() == -HUGE_VAL;
+    };
+    if (node.op == Op::eq && std::ranges::none_of(node.operands, is_constant))
+      is_compared[number] = true;
+    if (node.op == Op::where && std::ranges::any_of(node.operands, hides)) is_masked[number] = true;
+    for (const int operand : graph.operands(number)) {
+      if (node.kind() != Kind::elementwise && node.op != Op::reshape && node.op != Op::transpose)
+        break;
+      is_compared[operand] = is_compared[operand] || is_compared[number];
+      is_masked[operand] = is_masked[operand] || is_masked[number];
+    }
+    if (node.op != Op::matmul) continue;
+    const Dim& depth = node.operands[0].shape().back();
+    if (is_compared[number] && !(target.generates_products && is_one_sum(depth))) continue;
+    const double widening =
+        elements_at_worst(node.shape) /
+        (elements_at_worst(node.operands[0].shape()) + elements_at_worst(node.operands[1].shape()));
+    const bool is_quick = target.threads > 0 && is_large(node, target) && widening >= 2 &&
+                          magnitude(depth) <= (is_masked[number] ? shallow_if_masked : shallow);
+    is_worth[number] = is_quick || (is_very_large(node, target) && widening >= 8);
+  }
+  return is_worth;
+}
+
+bool is_large(const Node& node, const Target& target) {
+  return is_very_large(node, target) ||
+         (target.threads > 0 && bytes_of(node) >= 4 * static_cast<double>(target.core_cache_bytes));
+}
+
+}  // namespace fusewright::detail
