@@ -1,5 +1,6 @@
 """The workloads of the graph files in this folder and ten others, as PyTorch users write them."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -134,7 +135,7 @@ class Workload:
 
     @property
     def argument_count(self) -> int:
-        return self.function.__code__.co_argcount
+        return len(inspect.signature(self.function).parameters)
 
     def bind(
         self, function: Callable[..., Any], inputs: list[Tensor]

@@ -17,8 +17,20 @@ from torch_workloads import OTHERS, SHAPES, WORKLOADS, Workload
 
 from peers import engines, report
 from peers.measure import Bench, Times
+from peers.products import OTHER_PRODUCTS, PRODUCTS
 
 PARTS = ["workloads", "others", "shapes", "small", "large", "models", "first"]
+PARTS += ["products", "other-products", "first-products", "matmul"]
+# Rows, depth and columns.
+MATMULS = [(side,) * 3 for side in (64, 128, 256, 512, 1024, 2048)]
+MATMULS += [
+    (1000, 1003, 997),
+    (8, 2048, 2048),
+    (2048, 2048, 8),
+    (2048, 8, 2048),
+    (64, 8192, 64),
+    (16384, 64, 64),
+]
 # So that the data does not fit a GPU's cache.
 GPU_GROWTH = 16
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
@@ -58,7 +70,16 @@ def rows_of(part: str, bench: Bench) -> tuple[str, dict[str, Callable[[], Times]
         return {x.name: functools.partial(bench.expression, x, scale) for x in workloads}
 
     growth = GPU_GROWTH if bench.device == "cuda" else 1
-    first = WORKLOADS if bench.with_xla else []
+
+    def first_calls(workloads: list[Workload]) -> dict[str, Callable[[], Times]]:
+        return {x.name: functools.partial(bench.first_call, x) for x in workloads if bench.with_xla}
+
+    products = [sample.workload() for sample in PRODUCTS]
+    matmuls: dict[str, Callable[[], Times]] = {
+        f"{name} {m}x{k} by {k}x{n}": functools.partial(bench.product, (m, k, n), dtype)
+        for name, dtype in (("f32", torch.float32), ("f64", torch.float64))
+        for m, k, n in (MATMULS if bench.device == "cpu" else [])
+    }
     parts: dict[str, tuple[str, dict[str, Callable[[], Times]]]] = {
         "workloads": ("The twelve workloads", each(WORKLOADS, growth)),
         "others": ("Ten other expressions", each(OTHERS, growth)),
@@ -69,7 +90,14 @@ def rows_of(part: str, bench: Bench) -> tuple[str, dict[str, Callable[[], Times]
             "Training steps",
             {x: functools.partial(bench.model, x) for x in MODELS if bench.dtype == torch.float32},
         ),
-        "first": ("First calls", {x.name: functools.partial(bench.first_call, x) for x in first}),
+        "first": ("First calls", first_calls(WORKLOADS)),
+        "products": ("Chains through products", each(products, 1)),
+        "other-products": (
+            "Other chains through products",
+            each([x.workload() for x in OTHER_PRODUCTS], 1),
+        ),
+        "first-products": ("First calls of chains through products", first_calls(products)),
+        "matmul": ("One product", matmuls),
     }
     return parts[part]
 

@@ -11,12 +11,20 @@ import torch
 from torch import Tensor
 from torch_workloads import Workload
 
-from peers import with_fusewright
+from peers import products, with_fusewright
 
 Call = Callable[[], Sequence[Any]]
 
 JIT, BACKEND = "fusewright.jit", "our backend"
 EAGER, INDUCTOR, XLA, FLOOR = "eager", "Inductor", "XLA", "copy floor"
+BY_HAND, PRODUCT_FLOOR, BLAS = "PyTorch's kernel", "product floor", "NumPy"
+
+
+def _written_for(workload: Workload, module: Any, functions: Any) -> Callable[..., Any]:
+    if workload.name in products.SAMPLES:
+        return functools.partial(products.SAMPLES[workload.name].formula, functions)
+    found: Callable[..., Any] = getattr(module, workload.name)
+    return found
 
 
 def _with_gradients(
@@ -42,7 +50,9 @@ def through_jit(
     workload: Workload, inputs: list[Tensor], earlier: list[Tensor] | None = None
 ) -> Call:
     """The sizes in which `earlier` inputs differ get names."""
-    both = _with_gradients(workload, getattr(with_fusewright, workload.name), fw.vjp)
+    both = _with_gradients(
+        workload, _written_for(workload, with_fusewright, products.FUSEWRIGHT), fw.vjp
+    )
     function = fw.jit(both)
     if earlier:
         function(*earlier)
@@ -54,7 +64,8 @@ def through_xla(workload: Workload, inputs: list[Tensor]) -> Call:
 
     from peers import with_jax
 
-    both = jax.jit(_with_gradients(workload, getattr(with_jax, workload.name), jax.vjp))
+    written = _written_for(workload, with_jax, products.like_numpy(jax.numpy, jax.nn))
+    both = jax.jit(_with_gradients(workload, written, jax.vjp))
     device = jax.devices(inputs[0].device.type)[0]
     # NumPy has no bf16 of its own.
     hosted = [

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, rand, randn
 from torch_workloads import Workload
 
+from peers.products import SAMPLES
+
 
 def _boxes(count: int) -> Tensor:
     corners = 100 * rand(count, 2)
@@ -28,6 +30,8 @@ def _arguments(name: str, scale: float) -> list[Tensor]:
     def normal(copies: int, count: int, *length: int) -> list[Tensor]:
         return [randn(rows(count), *length) for _ in range(copies)]
 
+    if name in SAMPLES:
+        return SAMPLES[name].arguments(rows(SAMPLES[name].rows))
     scores, heads = _scaled((4, 12, 256), scale), _scaled((4, 16, 512), scale)
     batch, *image = _scaled((16, 56, 56), scale)
     makers: dict[str, Callable[[], list[Tensor]]] = {

@@ -1,6 +1,7 @@
 """Checks each engine's results, and times the engines in turns."""
 
 import copy
+import functools
 import math
 import statistics
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import fusewright as fw
+import numpy as np
 import torch
 from models import model_and_batch, training_step
 from torch import Tensor, nn
@@ -16,8 +18,9 @@ from torch.utils.dlpack import from_dlpack
 from torch_workloads import Workload
 
 from peers import engines
-from peers.engines import BACKEND, EAGER, FLOOR, INDUCTOR, JIT, XLA
+from peers.engines import BACKEND, BLAS, BY_HAND, EAGER, FLOOR, INDUCTOR, JIT, PRODUCT_FLOOR, XLA
 from peers.inputs import inputs_for
+from peers.products import SAMPLES
 
 # Seconds, by engine.
 Times = dict[str, float]
@@ -27,6 +30,8 @@ MAX_RELATIVE_ERROR = {torch.float32: 1e-4, torch.bfloat16: 3e-2}
 TURN_SECONDS = 0.03
 # Idle threads spin for a while, which would slow the next engine.
 PAUSE_SECONDS = 0.02
+BLAS_PAUSE_SECONDS = 0.15
+PEAK_SIDE = {"cpu": 384, "cuda": 8192}
 COMPILERS = {BACKEND: "fusewright", INDUCTOR: "inductor"}
 
 
@@ -82,7 +87,9 @@ class Bench:
         torch.get_device_module(self.device).synchronize()
         return (time.perf_counter() - start) / count
 
-    def _interleaved(self, calls: Mapping[str, Callable[[], object]]) -> Times:
+    def _interleaved(
+        self, calls: Mapping[str, Callable[[], object]], pause: float = PAUSE_SECONDS
+    ) -> Times:
         counts = {
             name: max(2, int(TURN_SECONDS / min(self._seconds(call) for _ in range(3))))
             for name, call in calls.items()
@@ -90,7 +97,7 @@ class Bench:
         found: dict[str, list[float]] = {name: [] for name in calls}
         for _ in range(self.rounds):
             for name, call in calls.items():
-                time.sleep(PAUSE_SECONDS)
+                time.sleep(pause)
                 self._seconds(call, (counts[name] + 1) // 2)
                 found[name].append(self._seconds(call, counts[name]))
         return {name: statistics.median(seconds) for name, seconds in found.items()}
@@ -109,14 +116,37 @@ class Bench:
             calls[name] = engines.through_pytorch(workload, inputs, backend, earlier)
         if self.with_xla:
             calls[XLA] = engines.through_xla(workload, inputs)
+        sample = SAMPLES.get(workload.name)
+        if sample and sample.by_hand:
+            calls[BY_HAND] = engines.through_pytorch(sample.workload(sample.by_hand), inputs)
         wide = [x.double() if x.is_floating_point() else x for x in inputs]
         exact = [x.detach() for x in workload.bind(workload.function, wide)()]
         for name, call in calls.items():
             results = [x if isinstance(x, Tensor) else from_dlpack(x) for x in call()]
             self._check(workload.name, name, results, exact)
-        calls[FLOOR] = engines.copy_floor(inputs + results, self.copy_library)
+        if sample:
+            calls[PRODUCT_FLOOR] = self._square_product()
+        else:
+            calls[FLOOR] = engines.copy_floor(inputs + results, self.copy_library)
         del wide, exact, results, earlier
-        return self._interleaved(calls)
+        times = self._interleaved(calls)
+        if sample:
+            times[PRODUCT_FLOOR] *= sample.multiplications / PEAK_SIDE[self.device] ** 3
+        return times
+
+    def _square_product(self) -> engines.Call:
+        """The fastest product that we have, which stands for the machine's peak."""
+        side = PEAK_SIDE[self.device]
+        square = fw.Tensor(torch.randn(side, side, dtype=self.dtype, device=self.device))
+        return functools.partial(fw.jit(lambda a, b: (a @ b,)), square, square)
+
+    def product(self, sizes: tuple[int, int, int], dtype: torch.dtype) -> Times:
+        """One product of these rows, depth and columns, beside NumPy's BLAS."""
+        a, b = torch.randn(sizes[:2], dtype=dtype), torch.randn(sizes[1:], dtype=dtype)
+        ours = functools.partial(fw.jit(fw.matmul), fw.Tensor(a), fw.Tensor(b))
+        self._check(str(sizes), JIT, [from_dlpack(ours())], [a.double() @ b.double()])
+        calls = {JIT: ours, BLAS: functools.partial(np.matmul, a.numpy(), b.numpy())}
+        return self._interleaved(calls, BLAS_PAUSE_SECONDS)
 
     def first_call(self, workload: Workload) -> Times:
         """Traces, compiles and runs a new function, with nothing cached."""

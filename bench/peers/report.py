@@ -4,10 +4,11 @@ import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from peers.engines import BACKEND, EAGER, FLOOR, INDUCTOR, JIT, XLA
+from peers.engines import BACKEND, BLAS, BY_HAND, EAGER, FLOOR, INDUCTOR, JIT, PRODUCT_FLOOR, XLA
 from peers.measure import Times
 
 Rows = Mapping[str, Times]
+_PYTORCH = (EAGER, BY_HAND, INDUCTOR)
 
 
 def _fastest(times: Times, *engines: str) -> float:
@@ -16,10 +17,12 @@ def _fastest(times: Times, *engines: str) -> float:
 
 # Each is shown if the times have the engines that it names.
 _RATIOS: list[tuple[str, set[str], Callable[[Times], float]]] = [
-    ("Fastest peer over jit", {JIT, EAGER}, lambda t: _fastest(t, EAGER, INDUCTOR, XLA) / t[JIT]),
-    ("PyTorch over backend", {BACKEND}, lambda t: _fastest(t, EAGER, INDUCTOR) / t[BACKEND]),
+    ("Fastest peer over jit", {JIT, EAGER}, lambda t: _fastest(t, *_PYTORCH, XLA) / t[JIT]),
+    ("PyTorch over backend", {BACKEND}, lambda t: _fastest(t, *_PYTORCH) / t[BACKEND]),
     ("Inductor over jit", {JIT, INDUCTOR}, lambda t: t[INDUCTOR] / t[JIT]),
     ("jit over floor", {FLOOR}, lambda t: t[JIT] / t[FLOOR]),
+    ("Floor's share of jit", {PRODUCT_FLOOR}, lambda t: t[PRODUCT_FLOOR] / t[JIT]),
+    ("NumPy over jit", {BLAS}, lambda t: t[BLAS] / t[JIT]),
 ]
 
 
@@ -29,13 +32,13 @@ def _line(cells: list[str]) -> str:
 
 def table(rows: Rows) -> str:
     """Milliseconds, and then ratios."""
-    given = next(iter(rows.values())).keys()
-    engines = [x for x in (JIT, BACKEND, EAGER, INDUCTOR, XLA, FLOOR) if x in given]
+    given = {engine for times in rows.values() for engine in times}
+    engines = [x for x in (JIT, BACKEND, *_PYTORCH, XLA, BLAS, FLOOR, PRODUCT_FLOOR) if x in given]
     ratios = {title: ratio for title, needed, ratio in _RATIOS if needed <= given}
     ratios = ratios or {"XLA over jit": lambda t: t[XLA] / t[JIT]}
     text = _line(["", *engines, *ratios]) + _line(["---"] * (1 + len(engines) + len(ratios)))
     for name, times in rows.items():
-        cells = [f"{1e3 * times[engine]:.3g}" for engine in engines]
+        cells = [f"{1e3 * times[engine]:.3g}" if engine in times else "" for engine in engines]
         text += _line([name, *cells, *(f"{ratio(times):.2f}" for ratio in ratios.values())])
     if JIT not in given:  # The models have a target each.
         return text

@@ -68,6 +68,20 @@ TEST(GeneratedProducts, TakeTheElementwiseWorkThatFollows) {
   EXPECT_EQ(layer.temporary_bytes, 0);
 }
 
+TEST(GeneratedProducts, KeepTheirSumsInRegistersBesideALongEpilogue) {
+  const Program program = parse_graph(
+      "input x: f32[60, 256]\ninput w: f32[704, 256]\ninput g: f32[60, 704]\n"
+      "y = linear(x, w) * silu(g)\noutput y");
+  for (const char* cpu : {"haswell", "skylake-avx512"}) {
+    const std::string code = program.dump({Emit::assembly, cpu});
+    const std::size_t first = code.find("vfmadd231ps");
+    const std::size_t begin = code.rfind(".LBB", first);
+    EXPECT_THAT(code.substr(begin, code.find("\tj", first) - begin),
+                ::testing::Not(::testing::ContainsRegex("mm[0-9]+, [0-9]*\\(%rsp\\)")))
+        << cpu;
+  }
+}
+
 TEST(GeneratedProducts, CopyNoHalfPrecisionWeights) {
   for (const std::string types : {"bf16[8, 256]\ninput w: bf16", "f32[8, 256]\ninput w: f16"})
     EXPECT_EQ(parse_graph("input x: " + types + "[2048, 256]\ny = linear(x, w)\noutput y")

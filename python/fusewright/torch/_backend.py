@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from fusewright._core import Error
 from fusewright.torch._aliasing import for_any_aliasing
 from fusewright.torch._assembly import assemble
 from fusewright.torch._decompositions import decompositions
+from fusewright.torch._flex import write_out_flex_attention
 from fusewright.torch._pieces import round_once
 from fusewright.torch._report import recorded
+from fusewright.torch._saving import split_joint_graph
 from fusewright.torch._survey import Survey
 from fusewright.torch._windows import keep_gaps
 
@@ -41,6 +42,7 @@ def _repair(module: fx.GraphModule) -> dict[Any, Callable[..., Any]]:
     graphs = [x for x in module.modules() if isinstance(x, fx.GraphModule)]
     calls = [node for x in graphs for node in x.graph.nodes if node.op.startswith("call")]
     round_once(calls)
+    write_out_flex_attention(calls)
     needed = keep_gaps(calls)
     for graph in graphs:
         graph.recompile()
@@ -91,7 +93,7 @@ def backend(
                 fw_compiler=compiler_for("forward"),
                 bw_compiler=compiler_for("backward"),
                 inference_compiler=compiler_for("inference"),
-                partition_fn=min_cut_rematerialization_partition,
+                partition_fn=split_joint_graph,
                 decompositions=table,
                 keep_inference_input_mutations=True,
             )(module, example_inputs)

@@ -1,4 +1,4 @@
-"""Rewrites that hand the copying in PyTorch's CPU products to the regions around them."""
+"""Rewrites that hand the copying in PyTorch's CPU convolutions to the regions around them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +12,6 @@ aten = torch.ops.aten
 # oneDNN pads channels to a multiple of this, unless they come last.
 _CHANNEL_BLOCK = 16
 _CHANNELS_LAST = (0, 2, 3, 1)
-
-
-def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
-    """PyTorch would first copy the bias into each row. Half precision would round twice."""
-    is_plain = isinstance(beta, int | float) and beta == alpha == 1 and bias.ndim == 1
-    if not (is_plain and a.is_cpu and bias.dtype == a.dtype and a.dtype == torch.float32):
-        return NotImplemented
-    return torch.mm(a, b) + bias
 
 
 def _channels_last(x: Tensor) -> Tensor:
@@ -41,6 +33,5 @@ def _convolution_backward(cotangent: Tensor, x: Tensor, weight: Tensor, *setting
 
 
 REWRITES: dict[Any, Callable[..., Any]] = {
-    aten.addmm.default: _addmm,
     aten.convolution_backward.default: _convolution_backward,
 }

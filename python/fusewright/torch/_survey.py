@@ -15,6 +15,7 @@ from fusewright._value import Value, to_value
 from fusewright.torch._lowering import (
     Unsupported,
     find_lowering,
+    is_faster_fused,
     is_library_call,
     lower,
     operands_of,
@@ -120,6 +121,8 @@ class Survey:
             whole = self.roles[node.all_input_nodes[0]]
             return whole if whole in (Role.VIEW, Role.FUSED) else Role.EXTERNAL
         if is_library_call(node.target, node):
+            if is_faster_fused(node) and self._why_not_lowered(node) is None:
+                return Role.FUSED
             self.library_calls.append(str(node.target))
             return Role.EXTERNAL
         reason = self._why_not_lowered(node)

@@ -282,7 +282,11 @@ void BlockEmitter::recall(Scope& scope, const Sweep& sweep) const {
 
 void BlockEmitter::prefetch(const Scope& scope) const {
   const CpuSchedule& schedule = phase_.cpu();
-  for (Access access : plain_loads_) {
+  std::vector<Access> accesses = plain_loads_;
+  // An epilogue writes runs that are too short for the processor to fetch ahead by itself.
+  for (const Store& store : phase_.product ? phase_.row.stores : std::vector<Store>())
+    accesses.push_back(store.access);
+  for (Access& access : accesses) {
     const Dim& stride = access.strides[schedule.prefetch_axis];
     if (stride == 0 || access.strides[phase_.vector_axis] != 1) continue;
     access.offset = access.offset + stride * schedule.prefetch_steps;

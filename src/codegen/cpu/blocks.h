@@ -41,6 +41,9 @@ class BlockEmitter {
   void compute(Scope& scope, const std::vector<int>& values, Maths& maths) const;
   void store(const Scope& scope, const Block& block) const;
 
+  /// Asks for what a later step will need, as the schedule says.
+  void prefetch(const Scope& scope) const;
+
   /// Starts the scans of a sweep, ahead of its loops.
   void begin(const Scope& scope, const Sweep& sweep);
   /// Loads what earlier sweeps kept, as far as its loops have been entered.
@@ -57,7 +60,6 @@ class BlockEmitter {
   Place indirect_place(const Scope& scope, const Access& access, int index, int guard) const;
   bool varies(int value) const;
   bool is_streamed(const Store& store) const;
-  void prefetch(const Scope& scope) const;
   /// Returns the stores that it did not make.
   std::vector<Store> store_whole_records(const Scope& scope, std::vector<Store> stores) const;
 

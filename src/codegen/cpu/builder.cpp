@@ -320,14 +320,18 @@ void Builder::when(const Vec& condition, const std::function<void()>& likely,
   ir.SetInsertPoint(joined);
 }
 
-void Builder::loop(const std::function<Vec()>& condition, const std::function<void()>& body) {
+void Builder::loop(const std::function<Vec()>& condition, const std::function<void()>& body,
+                   bool is_hot) {
   auto& ir = state_->ir;
   llvm::BasicBlock* head = state_->block("loop");
   llvm::BasicBlock* inside = state_->block("body");
   llvm::BasicBlock* after = state_->block("done");
   ir.CreateBr(head);
   ir.SetInsertPoint(head);
-  ir.CreateCondBr(condition()[0], inside, after);
+  constexpr std::uint32_t hot_turns = 1 << 20;
+  ir.CreateCondBr(
+      condition()[0], inside, after,
+      is_hot ? llvm::MDBuilder(ir.getContext()).createBranchWeights(hot_turns, 1) : nullptr);
   ir.SetInsertPoint(inside);
   body();
   ir.CreateBr(head);
@@ -335,14 +339,15 @@ void Builder::loop(const std::function<Vec()>& condition, const std::function<vo
 }
 
 void Builder::count(const Range& range, const std::function<void(const Vec&)>& body,
-                    std::int64_t step) {
+                    std::int64_t step, bool is_hot) {
   const Variable counter = variable(range.begin);
   loop([&] { return get(counter) < range.end; },
        [&] {
          const Vec current = get(counter);
          body(current);
          set(counter, current + step);
-       });
+       },
+       is_hot);
 }
 
 }  // namespace fusewright::detail::cpu

@@ -134,9 +134,11 @@ class Builder {
   void set(const Variable& variable, const Vec& value);
   void when(const Vec& condition, const std::function<void()>& likely,
             const std::function<void()>& unlikely);
-  void loop(const std::function<Vec()>& condition, const std::function<void()>& body);
-  void count(const Range& range, const std::function<void(const Vec&)>& body,
-             std::int64_t step = 1);
+  /// A hot loop has the first claim on registers.
+  void loop(const std::function<Vec()>& condition, const std::function<void()>& body,
+            bool is_hot = false);
+  void count(const Range& range, const std::function<void(const Vec&)>& body, std::int64_t step = 1,
+             bool is_hot = false);
 
  private:
   struct State;

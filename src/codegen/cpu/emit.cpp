@@ -143,7 +143,10 @@ class PhaseEmitter {
         inside.values[product] = builder_.load(place, inside.parts);
         blocks_.compute(inside, phase_.row.values, maths);
       };
-      vector_loop(scope, columns, compute, [&](Scope& inside) { emit_row(inside); });
+      vector_loop(scope, columns, compute, [&](Scope& inside) {
+        emit_row(inside);
+        if (schedule_.prefetch_axis >= 0 && !inside.mask) blocks_.prefetch(inside);
+      });
     };
   }
 

@@ -100,10 +100,11 @@ Verdict in_parallel(const Traffic& traffic, Blocking blocking, const Target& tar
   // Each block reads all that is shared, so the more there is, the taller it should be. But a tall
   // block has few columns that are hidden from all its rows.
   const double reread = traffic.shared + traffic.accumulated;
-  blocking.block_bytes = blocking.columns
-                             ? 0
-                             : std::clamp(static_cast<std::int64_t>(2 * reread),
-                                          4 * target.core_cache_bytes, target.last_cache_bytes / 2);
+  blocking.block_bytes =
+      blocking.columns ? 0
+                       : std::clamp(static_cast<std::int64_t>(2 * reread),
+                                    (traffic.accumulated > 0 ? 4 : 1) * target.core_cache_bytes,
+                                    target.last_cache_bytes / 2);
   if (static_cast<double>(magnitude(traffic.row_bytes) * blocking.least_rows) > 2 * cache ||
       traffic.accumulated > cache)
     return {std::nullopt, "a block would not stay in the cache"};

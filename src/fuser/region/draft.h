@@ -39,7 +39,8 @@ struct Mask {
 
 struct Draft {
   RegionAxes axes;
-  /// The elements of the array that it grew from.
+  /// The array that it grew from.
+  int seed = 0;
   Dim seed_elements;
   std::vector<Piece> pieces = {};
   /// The nodes that follow from the seed, and whose place the region takes.

@@ -9,20 +9,32 @@
 namespace fusewright::detail {
 namespace {
 
+using Seeds = std::map<int, Placement>;
+
 class Grower {
  public:
   Grower(const Survey& survey, Draft& draft)
       : survey_(survey), graph_(survey.graph), draft_(draft) {}
 
-  void run(int seed, const Placement& placement) {
-    const std::optional<Cut> cut = follow(graph_[seed], result_side(seed), placement, extents());
-    if (!cut) return;
-    members_[seed] = *cut;
-    spread(seed);
+  void run(const Seeds& seeds) {
+    spread(seeds);
+    if (!members_.contains(draft_.seed)) return;
     trim();
     choose_results();
     list_pieces();
     for (const auto& [node, unused] : members_) draft_.members.push_back(node);
+  }
+
+  /// The wide products that a block computes, but that something outside needs as well.
+  Seeds shared_products() const {
+    Seeds seeds;
+    for (const Piece& piece : draft_.pieces) {
+      if (piece.is_computed && graph_[piece.node].op == Op::matmul &&
+          !members_.contains(piece.node) && !own_.contains(piece.node) &&
+          draft_.axes.has_all(piece.placement))
+        seeds.emplace(piece.node, piece.placement);
+    }
+    return seeds;
   }
 
  private:
@@ -44,8 +56,11 @@ class Grower {
   }
 
   /// How a node would be cut to suit those of its operands that are members.
-  std::optional<Cut> cut_after_members(int node) const {
+  std::optional<Cut> cut_after_members(int node, const Seeds& seeds) const {
     std::optional<Cut> cut;
+    if (seeds.contains(node))
+      cut = follow(graph_[node], result_side(node), seeds.at(node), extents());
+    if (seeds.contains(node) && !cut) return std::nullopt;
     for (int side = 0; side < result_side(node); ++side) {
       const auto member = members_.find(graph_.operands(node)[side]);
       if (member == members_.end() || joins_rows(member->first)) continue;
@@ -59,14 +74,15 @@ class Grower {
   }
 
   /// A node that waits for something outside, which in turn waits for a member, is too late.
-  void spread(int seed) {
+  void spread(const Seeds& seeds) {
     std::vector<bool> is_late(graph_.size());
-    std::set<int> waiting(survey_.users[seed].begin(), survey_.users[seed].end());
-    for (int node = seed + 1; !waiting.empty(); ++node) {
+    std::set<int> waiting;
+    for (const auto& [seed, placement] : seeds) waiting.insert(seed);
+    for (int node = *waiting.begin(); !waiting.empty(); ++node) {
       is_late[node] =
           std::ranges::any_of(graph_.operands(node), [&](int operand) { return is_late[operand]; });
       if (waiting.erase(node) == 0) continue;
-      const std::optional<Cut> cut = cut_after_members(node);
+      const std::optional<Cut> cut = cut_after_members(node, seeds);
       if (!cut) uncut_.insert(node);
       if (cut && !is_late[node]) members_[node] = *cut;
       is_late[node] = !members_.contains(node) || joins_rows(node);
@@ -164,8 +180,6 @@ class Grower {
     };
     std::map<int, std::vector<Request>, std::greater<>> requests;
     for (const int result : results_) requests[result].push_back({members_.at(result).back()});
-    // The nodes that nothing outside will compute.
-    std::set<int> own;
     std::vector<Piece>& pieces = draft_.pieces;
     for (const auto& [node, uses] : requests) {
       const auto member = members_.find(node);
@@ -177,7 +191,7 @@ class Grower {
                                     : draft_.axes.has_all(uses.front().placement) &&
                                           std::ranges::all_of(uses, is_like_first) &&
                                           std::ranges::all_of(survey_.users[node], [&](int user) {
-                                            return own.contains(user);
+                                            return own_.contains(user);
                                           });
       const auto first_piece = std::ssize(pieces);
       for (const auto& [placement, user, side] : uses) {
@@ -198,7 +212,7 @@ class Grower {
         }
         pieces.push_back({node, placement, cut.has_value(), {}, user < 0});
         if (!cut) continue;
-        if (is_own) own.insert(node);
+        if (is_own) own_.insert(node);
         pieces.back().operands.resize(result_side(node));
         for (int i = 0; i < result_side(node); ++i)
           requests[graph_.operands(node)[i]].push_back({(*cut)[i], position, i});
@@ -215,12 +229,14 @@ class Grower {
   std::set<int> results_;
   /// Members that are computed again outside.
   std::set<int> repeated_;
+  /// The nodes that nothing outside will compute.
+  std::set<int> own_;
 };
 
 }  // namespace
 
 Draft grow(const Survey& survey, int seed, const Shape& shape, int row_axis) {
-  Draft draft{{}, element_count(shape)};
+  Draft draft{{}, seed, element_count(shape)};
   const Shape strides = row_major_strides(shape);
   Placement placement;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
@@ -229,8 +245,15 @@ Draft grow(const Survey& survey, int seed, const Shape& shape, int row_axis) {
     draft.axes.extents.push_back(shape[axis]);
     placement.push_back(strides[axis]);
   }
-  Grower(survey, draft).run(seed, placement);
-  return draft;
+  Draft wider = draft;
+  Grower grower(survey, draft);
+  grower.run({{seed, placement}});
+  // The other users of such products may fit too, and then none is computed twice.
+  Seeds seeds = grower.shared_products();
+  if (seeds.empty()) return draft;
+  seeds.emplace(seed, placement);
+  Grower(survey, wider).run(seeds);
+  return wider.pieces.empty() ? draft : wider;
 }
 
 }  // namespace fusewright::detail

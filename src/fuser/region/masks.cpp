@@ -167,7 +167,9 @@ std::vector<Mask> candidates(const Graph& graph, const Draft& draft, const Shape
         tests_a_statistic(graph.value(piece.node)))
       continue;
     if (node.dtype == bool_) masks.insert(masks.end(), {{i, {0}}, {i, {1}}});
-    if (!is_floating(node.dtype) || piece.is_computed) continue;
+    // Without a product of its own, a region reads its scores as an operand, and they are no mask.
+    if (!is_floating(node.dtype) || piece.is_computed || graph[draft.seed].op != Op::matmul)
+      continue;
     masks.push_back({i, scalar_of(-HUGE_VAL, node.dtype)});
     if (draft.axes.has_rows(piece.placement)) masks.push_back({i, scalar_of(0, node.dtype)});
   }
@@ -178,7 +180,7 @@ std::vector<Mask> candidates(const Graph& graph, const Draft& draft, const Shape
 
 void find_masks(const Graph& graph, Draft& draft, const Dim& stride, const Dim& extent) {
   std::vector<Piece>& pieces = draft.pieces;
-  const auto seed = std::ranges::find(pieces, draft.members.front(), &Piece::node);
+  const auto seed = std::ranges::find(pieces, draft.seed, &Piece::node);
   if (seed == pieces.end()) return;
   const auto columns =
       place_columns(graph, pieces, static_cast<int>(seed - pieces.begin()), stride, extent);
@@ -187,8 +189,11 @@ void find_masks(const Graph& graph, Draft& draft, const Dim& stride, const Dim& 
   bool stores_columns = false;
   for (auto i = std::ssize(pieces) - 1; i >= 0; --i) {
     const Piece& piece = pieces[i];
+    const Node& node = graph[piece.node];
+    const bool is_work =
+        node.op == Op::matmul || (node.kind() == Kind::reduction && is_floating(node.dtype));
     follows_product[i] =
-        &piece == &*seed || (piece.is_computed && graph[piece.node].op == Op::matmul) ||
+        &piece == &*seed || (piece.is_computed && is_work) ||
         std::ranges::any_of(piece.operands, [&](int operand) { return follows_product[operand]; });
     stores_columns =
         stores_columns || (piece.is_result && !draft.is_partial(piece) && (*columns)[i] != 0);

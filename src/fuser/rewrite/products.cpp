@@ -12,6 +12,8 @@ namespace {
 /// In multiplications: below these, for one matrix or in all, a call costs more than it saves.
 constexpr double least_per_matrix = 1024;
 constexpr double least_in_all = 16384;
+/// Up to this depth, a tile would spend longer on storing its sums than on making them.
+constexpr std::int64_t most_unrolled_terms = 4;
 
 double count_of(const Shape& shape) {
   double count = 1;
@@ -84,12 +86,26 @@ void narrow_if_both_were_widened(std::vector<Value>& operands) {
   if (narrow[0].dtype() == narrow[1].dtype()) operands = narrow;
 }
 
+/// As elementwise work, which fuses with whatever follows.
+Value unrolled(const Value& a, const Value& b, DType dtype) {
+  const DType working = accumulator_for(dtype);
+  Value total;
+  for (std::int64_t i = 0; i < a.shape().back().value(); ++i) {
+    const Value term =
+        cast(slice(a, -1, i, i + 1), working) * cast(slice(b, -2, i, i + 1), working);
+    // Like any sum, it starts from a positive zero.
+    total = term + (total.defined() ? total : 0);
+  }
+  return cast(total, dtype);
+}
+
 Value multiply_matrices(const Value& a, const Value& b, DType dtype, const Target& target) {
   if (!is_worth_a_call(a, b) || !(target.generates_products || has_library_for(dtype, target)))
     return cast(sum(expand_dims(in_f32_if_half(a), -1) * expand_dims(in_f32_if_half(b), -3), -2),
                 dtype);
   const Shape shape = with_size(a.shape(), a.ndim() - 1, b.shape().back());
   if (!target.generates_products) return Node::make({Op::matmul, dtype, shape, {a, b}});
+  if (magnitude(a.shape().back()) <= most_unrolled_terms) return unrolled(a, b, dtype);
   const auto product = [&](const Value& left, const Value& right) {
     return Node::make({Op::matmul,
                        accumulator_for(dtype),

@@ -116,6 +116,8 @@ class PhaseTaker {
 
   /// The terms of a fused sum, such as those of a product, can be far more than any array holds.
   void bound_results(WorkerCount& count) const {
+    // A block of a region has few workers.
+    if (policy_.target.runs_on_one_thread) return;
     Dim results = 0;
     for (const int value : arranged_.partial) {
       const Dim own = element_count(rest_.extents_of(rest_.instructions[value].axes));

@@ -38,8 +38,13 @@ void choose_tile(Product& product, const Target& target) {
     for (int rows = most; rows >= 1; --rows) {
       // Two of each start in a cycle, and a sum waits four cycles for the one before it.
       const double cycles = std::max({rows * width, rows + width, 8}) + 0.25 * (rows + width);
-      const double total = cycles * covered(product.rows, rows) *
-                           covered(product.columns, std::int64_t{vectors} * lanes);
+      // A last tile that is not whole makes the right operand need packing.
+      const std::int64_t columns = std::int64_t{vectors} * lanes;
+      const bool forces_packing =
+          product.rows.is_constant() && !is_multiple_of(product.columns, columns);
+      const double total =
+          (cycles * covered(product.rows, rows) + (forces_packing ? 4 * width : 0)) *
+          covered(product.columns, columns);
       if (total >= least) continue;
       least = total;
       product.tile_rows = rows;
@@ -51,16 +56,19 @@ void choose_tile(Product& product, const Target& target) {
 void choose_blocks(Product& product, const Target& target) {
   constexpr std::int64_t most_depth = 256;
   constexpr std::int64_t most_columns = 512;
-  // A block of a region has few rows, which repay a narrow operand only in the first cache.
-  constexpr std::int64_t narrow = 64;
-  const std::int64_t in_first_cache = narrow * narrow / magnitude(product.columns);
   const int lanes = target.vector_bits / 32;
-  const bool is_narrow = target.runs_on_one_thread && magnitude(product.columns) <= narrow;
-  product.block_depth =
-      is_one_sum(product.depth)
-          ? std::max<std::int64_t>(product.depth.value(), 1)
-          : even_part(product.depth, is_narrow ? std::min(in_first_cache, most_depth) : most_depth,
-                      16);
+  std::int64_t depth = most_depth;
+  if (target.runs_on_one_thread) {
+    // A block of a region has few rows, which repay a narrow operand only in the first cache.
+    constexpr std::int64_t narrow = 64;
+    if (magnitude(product.columns) <= narrow)
+      depth = std::min(depth, narrow * narrow / magnitude(product.columns));
+    // An operand that is read just once comes fastest along a few lines at a time.
+    if (magnitude(product.rows) <= product.tile_rows && magnitude(product.columns) > most_columns)
+      depth = 16;
+  }
+  product.block_depth = is_one_sum(product.depth) ? std::max<std::int64_t>(product.depth.value(), 1)
+                                                  : even_part(product.depth, depth, 16);
   const std::int64_t fitting =
       target.core_cache_bytes / size_of(product.dtype) / round_up(product.block_depth, lanes);
   // A block holds whole tiles, and whole steps of an epilogue.
@@ -114,6 +122,10 @@ Phase product_phase(Product product, const Nest* epilogue, Kernel& kernel, const
   phase.vector_axis = phase.first_serial() - 1;
   policy.finish(phase, kernel);
   phase.cpu().streams = false;
+  if (!policy.target.runs_on_one_thread) {
+    phase.cpu().prefetch_axis = phase.vector_axis - 1;
+    phase.cpu().prefetch_steps = product.tile_rows;
+  }
   const int result = product.result.buffer;
   for (Instruction& load : phase.instructions) {
     if (load.is_load() && load.access.buffer == result)

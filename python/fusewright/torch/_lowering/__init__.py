@@ -6,10 +6,11 @@ from fusewright.torch._lowering import (  # noqa: F401
     indexing,
     layout,
     pooling,
+    products,
     reductions,
 )
 from fusewright.torch._lowering.elementwise import DIVISOR_CHECK
-from fusewright.torch._lowering.libraries import is_library_call
+from fusewright.torch._lowering.libraries import is_faster_fused, is_library_call
 from fusewright.torch._lowering.table import (
     Unsupported,
     find_lowering,
@@ -22,6 +23,7 @@ __all__ = [
     "DIVISOR_CHECK",
     "Unsupported",
     "find_lowering",
+    "is_faster_fused",
     "is_library_call",
     "lower",
     "operands_of",

@@ -71,6 +71,8 @@ void Panels::copy(const Lines& lines, const Range& depths) const {
       return target;
     };
     const auto copy_whole = [&](const Vec& first) {
+      constexpr int steps_ahead = 8;
+      builder_.prefetch(source + (first * source.stride + lines.step * steps_ahead), vectors_);
       builder_.store(next_panel(),
                      converted(builder_.load(source + first * source.stride, vectors_)), vectors_,
                      false);
@@ -85,6 +87,7 @@ void Panels::copy(const Lines& lines, const Range& depths) const {
       if (vectors_ == 1) return copy_vector(builder_.index(0));
       builder_.count({builder_.index(0), builder_.index(step())}, copy_vector, lanes);
     };
+    if (lines.fit_a_vector && !are_all_whole) return copy_masked(builder_.index(0));
     if (!lines.are_contiguous) builder_.count({builder_.index(0), whole}, copy_whole, width_);
     if (lines.are_contiguous || !are_all_whole)
       builder_.count({whole, lines.count}, copy_masked, width_);

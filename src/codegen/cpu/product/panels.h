@@ -17,6 +17,7 @@ struct Lines {
   /// What is known of them ahead of time.
   bool are_contiguous = false;
   bool fill_panels = false;
+  bool fit_a_vector = false;
   bool fill_vectors_in_depth = false;
 };
 

@@ -72,6 +72,9 @@ class ProductEmitter {
     const Vec columns = size(product_.columns);
     const Vec row_tasks = (rows + (product_.tile_rows - 1)) / product_.tile_rows;
     const Vec blocks = (columns + (product_.block_columns - 1)) / product_.block_columns;
+    // Its edge is then known ahead of time.
+    const bool is_narrow =
+        product_.columns.is_constant() && product_.columns.value() <= product_.block_columns;
     const Variable next = builder_.variable(tasks.begin);
     builder_.loop([&] { return builder_.get(next) < tasks.end; },
                   [&] {
@@ -79,7 +82,8 @@ class ProductEmitter {
                     const Vec first = task % row_tasks;
                     const Vec count = at_most(row_tasks - first, tasks.end - task);
                     builder_.set(next, task + count);
-                    const Vec column = task / row_tasks % blocks * product_.block_columns;
+                    const Vec column =
+                        is_narrow ? index(0) : task / row_tasks % blocks * product_.block_columns;
                     const Vec matrix = task / row_tasks / blocks;
                     emit_portions({matrix,
                                    matrix_of(product_.left, matrix),
@@ -141,7 +145,8 @@ class ProductEmitter {
             .step = right.row_step,
             .count = columns.end - columns.begin,
             .depth = depth,
-            .fill_panels = is_multiple_of(product_.columns, width_)},
+            .fill_panels = is_multiple_of(product_.columns, width_),
+            .fit_a_vector = detail::magnitude(product_.columns) <= builder_.lanes()},
            product_.right.strides.back(), product_.right.strides.end()[-2]);
     }
     builder_.count(
@@ -190,6 +195,8 @@ class ProductEmitter {
                                              : right.at(depths.begin, column));
           Matrix tile = result;
           tile.start = builder_.rebased(result.at(index(0), column));
+          for (int i = 0; (product_.accumulates || !is_one_block_) && i < product_.tile_rows; ++i)
+            builder_.prefetch(tile.at(index(i), index(0)), product_.tile_vectors);
           const std::vector<Vec> sums = multiply(operands, depths.end - depths.begin);
           finish_tile(sums, tile, height, columns.end - column, depths.begin != 0);
         },
@@ -224,9 +231,10 @@ class ProductEmitter {
           }
         }
       };
-      builder_.count(range, step, count);
+      builder_.count(range, step, count, true);
     };
-    constexpr int unroll = 4;
+    // LLVM would reorder unrolled sums that are not fused, and run out of registers.
+    const int unroll = fuses ? 4 : 1;
     const bool is_shallow = product_.block_depth < unroll;
     const Vec unrolled = is_shallow ? index(0) : depth & -unroll;
     if (!is_shallow) add_terms({index(0), unrolled}, unroll);
