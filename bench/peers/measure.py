@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import operator
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import fusewright as fw
-import numpy as np
 import torch
 from models import model_and_batch, training_step
 from torch import Tensor, nn
@@ -30,8 +30,10 @@ MAX_RELATIVE_ERROR = {torch.float32: 1e-4, torch.bfloat16: 3e-2}
 TURN_SECONDS = 0.03
 # Idle threads spin for a while, which would slow the next engine.
 PAUSE_SECONDS = 0.02
+# Those of OpenBLAS spin for longer.
 BLAS_PAUSE_SECONDS = 0.15
-PEAK_SIDE = {"cpu": 384, "cuda": 8192}
+# Large enough to keep the device busy, and on a CPU small enough for its caches.
+PEAK_SIDE = {"cpu": 768, "cuda": 8192}
 COMPILERS = {BACKEND: "fusewright", INDUCTOR: "inductor"}
 
 
@@ -145,7 +147,7 @@ class Bench:
         a, b = torch.randn(sizes[:2], dtype=dtype), torch.randn(sizes[1:], dtype=dtype)
         ours = functools.partial(fw.jit(fw.matmul), fw.Tensor(a), fw.Tensor(b))
         self._check(str(sizes), JIT, [from_dlpack(ours())], [a.double() @ b.double()])
-        calls = {JIT: ours, BLAS: functools.partial(np.matmul, a.numpy(), b.numpy())}
+        calls = {JIT: ours, BLAS: functools.partial(operator.matmul, a.numpy(), b.numpy())}
         return self._interleaved(calls, BLAS_PAUSE_SECONDS)
 
     def first_call(self, workload: Workload) -> Times:

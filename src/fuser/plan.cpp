@@ -112,6 +112,8 @@ void renumber_refusals(Plan& plan, const std::vector<int>& new_positions) {
   }
 }
 
+Plan::Plan(Graph planned) : graph(std::move(planned)) {}
+
 Plan make_plan(const Graph& given, const std::vector<Layout>& layouts, const Target& target,
                bool fuse, const std::vector<Update>& updates) {
   const Habits habits = policy_for(target)->habits;

@@ -37,20 +37,22 @@ inline constexpr std::int64_t arena_alignment = 256;
 
 /// The steps that compute a graph on one target, in order, and the memory between them.
 struct Plan {
+  explicit Plan(Graph planned);
+
   /// Simplified, and with its stores exposed.
   Graph graph;
-  std::vector<Step> steps = {};
+  std::vector<Step> steps;
   /// Those of all its kernels, each after the ones that it depends on.
-  std::vector<WorkerCount> worker_counts = {};
+  std::vector<WorkerCount> worker_counts;
   /// A step that has nothing to do, whatever the named sizes are, has none.
-  std::vector<Launch> launches = {};
+  std::vector<Launch> launches;
   /// The bytes of each arena slot. Temporaries whose lifetimes do not overlap share one.
-  std::vector<Dim> slot_bytes = {};
-  std::vector<DeferredOutput> deferred = {};
-  std::vector<Explanation::Refusal> refusals = {};
-  std::vector<RegionPlan> regions = {};
+  std::vector<Dim> slot_bytes;
+  std::vector<DeferredOutput> deferred;
+  std::vector<Explanation::Refusal> refusals;
+  std::vector<RegionPlan> regions;
   /// Why each large array beside a product is whole.
-  std::vector<std::string> not_blocked = {};
+  std::vector<std::string> not_blocked;
 };
 
 /// Plans that run on one block of rows at a time. Their inputs and outputs lie within the buffers

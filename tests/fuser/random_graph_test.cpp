@@ -331,7 +331,7 @@ void blocks_change_nothing() {
                    {f64}};
   std::erase_if(forms.forms,
                 [](const std::string& form) { return form.find("argsort") != std::string::npos; });
-  Case random = generate(forms, {24, 37, 48, 70});
+  Case random = generate(forms, {*rc::gen::element(24, 37, 48, 70)});
   const std::vector<Tensor> inputs = random.inputs();
   const Program program = random.program(inputs);
   const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);

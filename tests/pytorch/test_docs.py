@@ -32,6 +32,7 @@ def build_and_run(source, folder):
     [
         ("README.md", "[ 0.1  3.  12. ]"),
         ("docs/python.md", "[2.0, 4.0]"),
+        ("docs/products.md", "True\nTrue"),
         ("docs/pytorch.md", "fallbacks: 0"),
     ],
 )

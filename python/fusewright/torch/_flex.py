@@ -42,17 +42,10 @@ def _in_blocks(
 
 
 def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    score_mod: Callable[..., Tensor],
-    block_mask: Sequence[Any],
-    scale: float,
-    options: Any,
-    for_scores: Sequence[Any] = (),
-    for_mask: Sequence[Any] = (),
+    query: Tensor, key: Tensor, value: Tensor, *settings: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The result, and in base 2 the logarithm of each row's total and its largest score."""
+    score_mod, block_mask, scale, _, for_scores, for_mask = settings
     dtype = (
         torch.get_autocast_dtype("cpu")
         if torch.is_autocast_enabled("cpu") and query.dtype != torch.float64
@@ -91,7 +84,7 @@ def write_out_flex_attention(calls: Sequence[fx.Node]) -> None:
             node.target = _attention
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[misc]
 def _is_for_this_backend() -> bool:
     backend = InstructionTranslator.current_tx().output.compiler_fn
     while True:

@@ -1,4 +1,4 @@
-"""Splits a joint graph into forward and backward, and saves no wide product that is quick to repeat."""
+"""Splits a graph into forward and backward, and saves no wide product that is quick to repeat."""
 
 from typing import Any
 

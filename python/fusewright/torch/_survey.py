@@ -120,9 +120,9 @@ class Survey:
         if node.target is operator.getitem:
             whole = self.roles[node.all_input_nodes[0]]
             return whole if whole in (Role.VIEW, Role.FUSED) else Role.EXTERNAL
-        if is_library_call(node.target, node):
-            if is_faster_fused(node) and self._why_not_lowered(node) is None:
-                return Role.FUSED
+        if is_library_call(node.target, node) and (
+            not is_faster_fused(node) or self._why_not_lowered(node)
+        ):
             self.library_calls.append(str(node.target))
             return Role.EXTERNAL
         reason = self._why_not_lowered(node)

@@ -48,8 +48,8 @@ class _Attention:
         self.scale = ops.rsqrt(query.shape[-1]) if scale is None else scale
         scores = self.query @ _turned(self.key) * self.scale
         if attn_mask is not None:
-            shape = (*query.shape[:3], key.shape[2])
-            scores = scores + self._grouped_mask(ops.reshape(attn_mask, _padded(attn_mask, shape)))
+            mask = attn_mask[(None,) * (query.ndim - attn_mask.ndim)]
+            scores = scores + (mask[:, :, None] if mask.shape[1] == 1 else self.grouped(mask))
         if is_causal:
             plane = scores.shape[-2:]
             scores = ops.where(ops.iota(plane, 0) >= ops.iota(plane, 1), scores, -math.inf)
@@ -58,16 +58,9 @@ class _Attention:
     def grouped(self, x: Value) -> Value:
         return ops.reshape(x, (x.shape[0], *self._heads, *x.shape[2:]))
 
-    def _grouped_mask(self, mask: Value) -> Value:
-        return mask[:, :, None] if mask.shape[1] == 1 else self.grouped(mask)
-
 
 def _turned(x: Value) -> Value:
     return ops.swapaxes(x, -1, -2)
-
-
-def _padded(x: Value, shape: tuple[Any, ...]) -> tuple[Any, ...]:
-    return (1,) * (len(shape) - x.ndim) + tuple(x.shape)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
