@@ -8,6 +8,7 @@
 #include "fuser/rewrite/rewrites.h"
 #include "fuser/schedule/schedule.h"
 #include "graph/passes/simplify.h"
+#include "process/fail.h"
 #include "process/interrupt.h"
 
 namespace fusewright::detail {
@@ -57,7 +58,8 @@ std::optional<Shape> holder_strides(const Graph& graph, int output, const Shape&
   if (reshaped_strides(wanted, {element_count(wanted.shape)}) == Shape{1})
     return row_major_strides(holder.shape);
   std::optional<Shape> own = reshaped_strides(wanted, holder.shape);
-  const bool is_fixed = holder.kind() == Kind::fixed && holder.op != Op::matmul;
+  const bool is_fixed =
+      holder.kind() == Kind::fixed && holder.op != Op::matmul && holder.op != Op::assemble;
   return is_fixed || (own && holder.op == Op::matmul && own->back() != 1) ? std::nullopt : own;
 }
 
@@ -78,8 +80,10 @@ Layouts by_node(const Graph& graph, const std::vector<Layout>& layouts) {
   for (int i = 0; i < std::ssize(layouts); ++i) {
     const int node = i < graph.input_count() ? i : graph.outputs()[i - graph.input_count()];
     Layout& layout = placed[holder_of(graph, node)] = layouts[i];
-    if (i >= graph.input_count())
-      layout.strides = holder_strides(graph, node, layout.strides).value_or(layout.strides);
+    if (i < graph.input_count()) continue;
+    const std::optional<Shape> strides = holder_strides(graph, node, layout.strides);
+    if (!strides) internal_error("an output cannot be written with its strides");
+    layout.strides = *strides;
   }
   return placed;
 }

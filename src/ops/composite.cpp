@@ -1,5 +1,7 @@
 #include "ops/composite.h"
 
+#include <cmath>
+
 #include "graph/operations/promotion.h"
 #include "graph/scalar.h"
 
@@ -12,6 +14,15 @@ Value widened(const Value& x) {
 
 Value narrowed(const Value& result, const std::vector<Value>& arguments) {
   return convert_to(result, floating(promote(arguments)));
+}
+
+Value softmax_or_zeros(const Value& x) {
+  const Value wide = widened(x);
+  const Value largest = stop_gradient(max(wide, -1, keepdims));
+  // Only the row's own values are guarded, so a hidden element is plainly 0 and can be skipped.
+  const Value is_blind = largest == -HUGE_VAL;
+  const Value terms = exp(wide - where(is_blind, 0, largest));
+  return narrowed(terms * (1 / where(is_blind, 1, sum(terms, -1, keepdims))), {x});
 }
 
 Value unary(Call call, const Value& x, const Formula& formula, const Formula& slope) {

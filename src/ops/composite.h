@@ -24,6 +24,9 @@ struct Deviations {
 };
 Deviations deviations_of(const Value& x, const Axes& axis);
 
+/// Along the last axis. A row of minus infinities gives zeros, and not NaN.
+Value softmax_or_zeros(const Value& x);
+
 /// A floating-point function of one operand. Half precision is computed in f32 and rounded once.
 /// `slope` replaces the derived derivative, if given.
 Value unary(Call call, const Value& x, const Formula& formula, const Formula& slope = {});

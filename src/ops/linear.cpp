@@ -48,15 +48,10 @@ Value scaled_dot_product_attention(const Value& query, const Value& key, const V
                  (scale ? Value(*scale) : rsqrt(Value(query.shape().back())));
   const Shape plane(scores.shape().end() - 2, scores.shape().end());
   if (is_causal) scores = where(iota(plane, 0) >= iota(plane, 1), scores, hidden);
-  Value weights;
-  if (attn_mask.defined()) {
+  if (attn_mask.defined())
     scores = attn_mask.dtype() == bool_ ? where(attn_mask, scores, hidden) : scores + attn_mask;
-    // A query that may see nothing gets zeros, not NaN.
-    const Value is_blind = max(scores, -1, keepdims) == hidden;
-    weights = where(is_blind, 0, softmax(where(is_blind, 0, scores)));
-  } else {
-    weights = softmax(scores);
-  }
+  // A query that may see nothing gets zeros.
+  const Value weights = attn_mask.defined() ? softmax_or_zeros(scores) : softmax(scores);
   const Value rounded = narrowed(weights, {query, key});
   const Promoted type = promote(std::vector{rounded, value});
   const Value mixed = matmul(convert_to(weights, {type.dtype == f64 ? f64 : f32}), value);

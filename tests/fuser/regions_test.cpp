@@ -47,6 +47,21 @@ TEST_P(Regions, KeepALargeVocabularyWithin256MiB) {
   EXPECT_LT(plan.temporary_bytes, 256 << 20);
 }
 
+TEST_P(Regions, CutTheBatchWhereRowsAreFew) {
+  const Program program = parse_graph(
+      "input q: f32[B, 2, 5, 8]\ninput k: f32[B, 2, 40, 8]\n"
+      "y = scaled_dot_product_attention(q, k, k)\ndk = grad(y * y, k)\noutput y, dk");
+  const std::vector inputs{random_tensor({13, 2, 5, 8}), random_tensor({13, 2, 40, 8})};
+  SmallBlocks blocks = SmallBlocks::in_turn();
+  blocks.least_rows = 48;
+  const detail::Plan plan = blocks.plan(program, inputs);
+  ASSERT_THAT(plan.regions, SizeIs(1));
+  EXPECT_EQ(plan.regions[0].blocking.rows, 13);
+  const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
+  EXPECT_THAT(blocks.run(plan, inputs),
+              ElementsAre(is_near(expected[0], 1e-4, 1e-5), is_near(expected[1], 1e-4, 1e-4)));
+}
+
 TEST_P(Regions, LetVjpSaveNothingWide) {
   const Explanation plan = parse_graph(
                                "input q: f32[2, 16384, 64]\ny = scaled_dot_product_attention(q, q, "
@@ -120,11 +135,37 @@ TEST(RegionsOnTheCpu, SayWhatTheyLeaveWhole) {
     return parse_graph(attention_file("f32[8, 1024, 32]", "1024", weights)).explain().str();
   };
   EXPECT_THAT(explained("softmax(where(i[:, None] >= i, s, -1e9))"),
-              HasSubstr("what the mask hides may still change a result"));
+              HasSubstr("no condition is sure to hide a column"));
   EXPECT_THAT(parse_graph("input a: f32[2048, 32]\ns = matmul(a, transpose(a))\noutput s")
                   .explain()
                   .not_blocked,
               ElementsAre("f32[2048, 2048]: all of it is needed at once"));
+}
+
+TEST(RegionsOnTheCpu, SkipWhatAnAttentionMaskHidesInBothDirections) {
+  for (const std::string mask : {"bool[1024, 1024]", "bool[8, 1, 1024]", "f32[1024, 1024]"}) {
+    const Explanation plan =
+        parse_graph(
+            "input q: f32[8, 1024, 64]\ninput g: f32[8, 1024, 64]\ninput m: " + mask +
+            "\ny = scaled_dot_product_attention(q, q, q, m)\ndq = grad(y, q, g)\noutput y, dq")
+            .explain();
+    ASSERT_THAT(plan.regions, SizeIs(1)) << mask;
+    EXPECT_TRUE(plan.regions[0].skips_columns) << mask;
+    for (const Explanation::Saved& saved : plan.saved) EXPECT_LE(saved.bytes, 4 << 20) << mask;
+  }
+}
+
+TEST(RegionsOnTheCpu, TellALargeIntegerFromTheLargest) {
+  const Program program = parse_graph(
+      "input a: i64[96, 8]\ni = iota([96])\ns = matmul(a, transpose(a))\n"
+      "y = min(where(i[:, None] >= i, s + 9223372036854775790, 9223372036854775708), -1)\noutput "
+      "y");
+  const std::vector inputs{filled({96, 8}, 1, i64)};
+  const SmallBlocks blocks;
+  const detail::Plan plan = blocks.plan(program, inputs);
+  ASSERT_THAT(plan.regions, SizeIs(1));
+  EXPECT_THAT(blocks.run(plan, inputs)[0],
+              is_identical_to(program.with_options({.reference = true}).run(inputs)[0]));
 }
 
 TEST(RegionsOnTheCpu, GiveTheSameBitsOnAnyFewThreads) {

@@ -108,10 +108,12 @@ def test_a_convolution_with_odd_channels_has_the_gradients_and_strides_of_eager(
     assert all(x.is_contiguous() for x in actual)
 
 
-def test_a_bias_joins_the_region_after_its_product():
-    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU())
-    assert_trains_alike(model, [torch.randn(5, 8)])
-    assert set(fw.torch.report().library_calls) == {"aten.mm.default"}
+def test_a_bias_and_an_activation_share_the_kernel_of_their_product():
+    model = nn.Sequential(nn.Linear(64, 64), nn.Tanh())
+    assert_trains_alike(model, [torch.randn(50, 64)])
+    report = fw.torch.report()
+    assert not report.library_calls
+    assert report.kernels[0].ops == ["matmul", "add", "tanh"]
 
 
 def test_dynamic_sizes_compile_once():
@@ -301,7 +303,7 @@ def test_random_numbers_have_their_distributions():
 
 def test_fallbacks_are_reported_or_refused():
     def function(x):
-        return torch.lgamma(x.exp() @ x) + torch.fft.fft(x).abs()
+        return torch.lgamma(x.exp().sort().values) + torch.fft.fft(x).abs()
 
     x = torch.rand(3, 3)
     assert_close(compiled(function, strict=False)(x), function(x))
@@ -312,7 +314,7 @@ def test_fallbacks_are_reported_or_refused():
         == f"test_backend.py:{line}: aten.lgamma.default: fusewright has no such operator"
     )
     assert report.fallbacks[-1].reason == "fusewright has no torch.complex64"
-    assert report.library_calls == ["aten.mm.default"]
+    assert report.library_calls == ["aten.sort.default"]
     assert [kernel.name for kernel in report.kernels] == ["exp_kernel", "add_kernel"]
     assert not fw.torch.report().kernels
     with pytest.raises(RuntimeError, match="strict is set.*\n.*lgamma"):

@@ -35,12 +35,26 @@ def test_a_chain_through_products(name):
     assert not fw.torch.report().fallbacks
 
 
-def test_written_out_attention_saves_no_scores():
-    sample = SAMPLES["causal_attention"]
-    arguments = [x.requires_grad_() for x in sample.arguments(512)]
+def with_added_mask():
+    mask = torch.full([512, 512], -torch.inf).triu(1)
+    return lambda q, k, v: (q @ k.mT / 8 + mask).softmax(-1) @ v
+
+
+def with_block_mask():
+    blocks = flex.create_block_mask(MASKS["causal"], None, None, 512, 512, device="cpu")
+    return lambda q, k, v: flex.flex_attention(q, k, v, block_mask=blocks)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: SAMPLES["causal_attention"].workload().function, with_added_mask, with_block_mask],
+)
+def test_attention_saves_nothing_as_large_as_its_scores(make):
+    arguments = [torch.randn(1, 8, 512, 64, requires_grad=True) for _ in range(3)]
+    function = make()
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x.numel()) or x, id):
-        torch.compile(sample.workload().function, backend="fusewright")(*arguments)
+        torch.compile(function, backend="fusewright")(*arguments)
     assert 0 < max(saved) < 8 * 512 * 512
 
 

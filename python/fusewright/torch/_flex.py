@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, fx
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
+from fusewright.torch._tensors import example
+
 _flex = importlib.import_module("torch.nn.attention.flex_attention")
 _validate_device = _flex._validate_device
 _AXES = 4
@@ -59,6 +61,8 @@ def _attention(
         shape = scores.shape
         _, _, counts, indices, full_counts, full_indices, *_, height, width, mask_mod = block_mask
         is_kept = _on_every_element(mask_mod, None, shape, for_mask)
+        # A mask that is the same for every head is then evaluated once.
+        is_kept = is_kept[tuple(slice(1 if example(x) == 0 else None) for x in is_kept.stride())]
         if min(height, width) < _flex._LARGE_SPARSE_BLOCK_SIZE:
             is_kept = is_kept & _in_blocks(counts, indices, (height, width), shape)
         if full_counts is not None:

@@ -1,5 +1,6 @@
 """Splits a graph into forward and backward, and saves no wide product that is quick to repeat."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch import fx
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fusewright.torch._lowering import find_lowering, is_faster_fused
+from fusewright.torch._lowering import find_lowering, is_faster_fused, is_library_call
 from fusewright.torch._tensors import example, example_count, tensors_of, why_foreign
 
 aten = torch.ops.aten
@@ -23,17 +24,29 @@ def _count(node: fx.Node) -> int:
 
 
 def _as_wide_as(product: fx.Node) -> set[fx.Node]:
-    """The product, and the forward work that we can repeat on all its elements."""
+    """The product, and the forward work around it that has a whole matrix and can be repeated."""
+    matrix = math.prod(map(example, tensors_of(product)[0].shape[-2:]))
     found, pending = {product}, [product]
     while pending:
-        for user in pending.pop().users.keys() - found:
-            lowering = find_lowering(user.target)
-            is_plain = lowering and not lowering.is_random and user.target not in _PRODUCTS
-            is_forward = user.meta.get("partitioner_tag") != "is_backward"
-            if is_plain and is_forward and _count(user) == _count(product):
-                found.add(user)
-                pending.append(user)
+        node = pending.pop()
+        for other in {*node.users, *(node.all_input_nodes if node is not product else ())} - found:
+            lowering = find_lowering(other.target)
+            is_plain = lowering and not lowering.is_random and not is_library_call(other.target)
+            is_forward = other.meta.get("partitioner_tag") != "is_backward"
+            if is_plain and is_forward and len(tensors_of(other)) == 1 and _count(other) >= matrix:
+                found.add(other)
+                pending.append(other)
     return found
+
+
+def _may_mask(node: fx.Node) -> bool:
+    """Any matrix that is added whole may hold minus infinities."""
+    if node.target is not aten.add.Tensor:
+        return node.target in _MASKS
+    shapes = {
+        tuple(map(example, y.shape[-2:])) for x in node.all_input_nodes for y in tensors_of(x)
+    }
+    return len(node.all_input_nodes) > 1 and len(shapes) == 1
 
 
 def _repeated_with(product: fx.Node) -> set[fx.Node]:
@@ -45,9 +58,9 @@ def _repeated_with(product: fx.Node) -> set[fx.Node]:
     if size < _LARGE_BYTES or _count(product) < 2 * (_count(left) + _count(right)):
         return set()
     wide = _as_wide_as(product)
-    deepest = _SHALLOW_IF_MASKED if any(x.target in _MASKS for x in wide) else _SHALLOW
+    deepest = _SHALLOW_IF_MASKED if any(map(_may_mask, wide)) else _SHALLOW
     is_quick = example(tensors_of(left)[0].shape[-1]) <= deepest
-    is_huge = size >= _VERY_LARGE_BYTES and _count(product) >= 8 * (_count(left) + _count(right))
+    is_huge = size >= _VERY_LARGE_BYTES and _count(product) >= 4 * (_count(left) + _count(right))
     return wide if is_quick or is_huge else set()
 
 

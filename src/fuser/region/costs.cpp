@@ -32,11 +32,6 @@ double elements_at_worst(const Shape& shape) {
   return count;
 }
 
-bool is_very_large(const Node& node, const Target& target) {
-  return elements_at_worst(node.shape) * static_cast<double>(size_of(node.dtype)) >=
-         static_cast<double>(target.very_large_bytes);
-}
-
 /// The sums over a draft's arrays that decide whether it pays.
 struct Traffic {
   /// The arrays beside products that are never whole, and the bytes that one row has of them.
@@ -178,7 +173,7 @@ Verdict judge(const Survey& survey, const Draft& draft) {
                     .rows = extents[rows],
                     .columns = draft.masks.empty() ? std::nullopt : std::optional(extents.back()),
                     .row_bytes = traffic.row_bytes,
-                    .least_rows = target.least_block_rows};
+                    .least_rows = draft.cuts_batch ? 1 : target.least_block_rows};
   Verdict verdict = target.threads > 0 ? in_parallel(traffic, blocking, target) : Verdict();
   if (verdict.blocking || !traffic.spares_very_large) return verdict;
   blocking.row_bytes = blocking.row_bytes * element_count(std::exchange(blocking.batch, {}));
@@ -205,7 +200,20 @@ std::vector<bool> products_worth_repeating(const Graph& graph, const Target& tar
     };
     if (node.op == Op::eq && std::ranges::none_of(node.operands, is_constant))
       is_compared[number] = true;
-    if (node.op == Op::where && std::ranges::any_of(node.operands, hides)) is_masked[number] = true;
+    // Any matrix that is added whole may hold minus infinities.
+    const auto may_hide = [&](const Value& x) {
+      const Node& array = Node::of(array_behind(x));
+      return array.op == Op::input && array.shape.size() >= 2 && x.ndim() >= 2 &&
+             std::equal(array.shape.end() - 2, array.shape.end(), x.shape().end() - 2);
+    };
+    const auto chooses_to_hide = [&](const Value& x) {
+      const Node& array = Node::of(array_behind(x));
+      return array.op == Op::where && std::ranges::any_of(array.operands, hides);
+    };
+    if (chooses_to_hide(graph.value(number)) ||
+        (node.op == Op::add && (std::ranges::any_of(node.operands, may_hide) ||
+                                std::ranges::any_of(node.operands, chooses_to_hide))))
+      is_masked[number] = true;
     for (const int operand : graph.operands(number)) {
       if (node.kind() != Kind::elementwise && node.op != Op::reshape && node.op != Op::transpose)
         break;
@@ -220,9 +228,14 @@ std::vector<bool> products_worth_repeating(const Graph& graph, const Target& tar
         (elements_at_worst(node.operands[0].shape()) + elements_at_worst(node.operands[1].shape()));
     const bool is_quick = target.threads > 0 && is_large(node, target) && widening >= 2 &&
                           magnitude(depth) <= (is_masked[number] ? shallow_if_masked : shallow);
-    is_worth[number] = is_quick || (is_very_large(node, target) && widening >= 8);
+    is_worth[number] = is_quick || (is_very_large(node, target) && widening >= 4);
   }
   return is_worth;
+}
+
+bool is_very_large(const Node& node, const Target& target) {
+  return elements_at_worst(node.shape) * static_cast<double>(size_of(node.dtype)) >=
+         static_cast<double>(target.very_large_bytes);
 }
 
 bool is_large(const Node& node, const Target& target) {

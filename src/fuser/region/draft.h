@@ -42,6 +42,8 @@ struct Draft {
   /// The array that it grew from.
   int seed = 0;
   Dim seed_elements;
+  /// Its rows are whole matrices, so one is enough for a block.
+  bool cuts_batch = false;
   std::vector<Piece> pieces = {};
   /// The nodes that follow from the seed, and whose place the region takes.
   std::vector<int> members = {};
@@ -71,6 +73,7 @@ struct Verdict {
   std::string reason = {};
 };
 
+bool is_very_large(const Node& node, const Target& target);
 /// Whether blocks could be worth making for this array.
 bool is_large(const Node& node, const Target& target);
 Verdict judge(const Survey& survey, const Draft& draft);

@@ -236,10 +236,10 @@ class Grower {
 }  // namespace
 
 Draft grow(const Survey& survey, int seed, const Shape& shape, int row_axis) {
-  Draft draft{{}, seed, element_count(shape)};
+  Draft draft{{}, seed, element_count(shape), row_axis + 2 < std::ssize(shape)};
   const Shape strides = row_major_strides(shape);
   Placement placement;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+  for (int axis = 0; axis <= row_axis; ++axis) {
     if (axis != row_axis && (shape[axis] == 1 || axis + 2 >= std::ssize(shape))) continue;
     draft.axes.rows = static_cast<int>(placement.size());
     draft.axes.extents.push_back(shape[axis]);

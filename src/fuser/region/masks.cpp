@@ -47,13 +47,8 @@ std::optional<Shape> place_columns(const Graph& graph, const std::vector<Piece>&
 /// What each piece holds at a hidden element. Whatever is not known is taken to be finite.
 class HiddenValues {
  public:
-  HiddenValues(const Graph& graph, const Draft& draft, const Shape& columns,
-               const std::vector<bool>& follows_product, const Mask& mask)
-      : graph_(graph),
-        draft_(draft),
-        columns_(columns),
-        follows_product_(follows_product),
-        values_(columns.size()) {
+  HiddenValues(const Graph& graph, const Draft& draft, const Shape& columns, const Mask& mask)
+      : graph_(graph), draft_(draft), columns_(columns), values_(columns.size()) {
     const Piece& masking = draft.pieces[mask.piece];
     for (auto i = std::ssize(values_) - 1; i >= 0; --i) {
       const Piece& piece = draft.pieces[i];
@@ -71,9 +66,10 @@ class HiddenValues {
       const bool joins = node.kind() == Kind::reduction || node.op == Op::matmul;
       const auto has_columns = [&](int operand) { return columns_[operand] != 0; };
       if (!joins || has_both(i) || std::ranges::none_of(piece.operands, has_columns)) continue;
-      const double identity = real(identity_of(combiner_of(node.op), node.dtype), node.dtype);
+      const Scalar identity = identity_of(combiner_of(node.op), node.dtype);
       if (std::ranges::none_of(piece.operands, [&](int operand) {
-            return has_both(operand) && is(operand, identity);
+            return has_both(operand) && (values_[operand] == identity ||
+                                         (combiner_of(node.op) == Op::add && is(operand, 0)));
           }))
         return false;
     }
@@ -110,10 +106,6 @@ class HiddenValues {
       return evaluate(node.op, operands, dtype_of(b), node.dtype);
     }
     const int known = values_[a] ? a : b;
-    const int unknown = a + b - known;
-    if (node.op == Op::eq && is_infinite(known) && follows_product_[unknown] &&
-        columns_[unknown] == 0)
-      return Scalar{0};
     const bool absorbs = ((node.op == Op::mul || node.op == Op::bit_and) && is(known, 0)) ||
                          (node.op == Op::bit_or && node.dtype == bool_ && is(known, 1)) ||
                          (node.op == Op::div && is(a, 0)) ||
@@ -130,7 +122,6 @@ class HiddenValues {
   const Graph& graph_;
   const Draft& draft_;
   const Shape& columns_;
-  const std::vector<bool>& follows_product_;
   std::vector<Known> values_;
 };
 
@@ -199,12 +190,11 @@ void find_masks(const Graph& graph, Draft& draft, const Dim& stride, const Dim& 
         stores_columns || (piece.is_result && !draft.is_partial(piece) && (*columns)[i] != 0);
   }
   for (const Mask& mask : candidates(graph, draft, *columns, extent, follows_product)) {
-    if (!stores_columns &&
-        HiddenValues(graph, draft, *columns, follows_product, mask).add_nothing())
+    if (!stores_columns && HiddenValues(graph, draft, *columns, mask).add_nothing())
       draft.masks.push_back(mask);
     if (graph[pieces[mask.piece].node].dtype == bool_)
       draft.unskipped = stores_columns ? "whole rows are needed afterwards"
-                                       : "what the mask hides may still change a result";
+                                       : "no condition is sure to hide a column from every result";
   }
   if (draft.masks.empty()) return;
   draft.unskipped.clear();

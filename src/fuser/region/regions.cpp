@@ -53,17 +53,22 @@ std::vector<Seed> seeds_of(const Survey& survey) {
   return seeds;
 }
 
-/// Blocks may cut either of the seed's last two axes. The last is chosen only if it does more.
+/// Blocks cut the seed's rows, unless its columns or, to save much memory, a batch axis do more.
 std::pair<Draft, Verdict> best_draft(const Survey& survey, const Seed& seed) {
   std::pair<Draft, Verdict> best;
   const int last = static_cast<int>(seed.shape.size()) - 1;
-  for (const auto& [rows, columns] : {std::pair(last - 1, last), std::pair(last, last - 1)}) {
+  std::vector<int> choices{last - 1, last};
+  if (is_very_large(survey.graph[seed.node], survey.target))
+    std::ranges::copy(sequence(last - 1), std::back_inserter(choices));
+  for (const int rows : choices) {
     if (seed.shape[rows] == 1) continue;
+    const int columns = rows == last ? last - 1 : last;
     Draft draft = grow(survey, seed.node, seed.shape, rows);
     if (!draft.pieces.empty() && seed.shape[columns] != 1)
       find_masks(survey.graph, draft, row_major_strides(seed.shape)[columns], seed.shape[columns]);
     Verdict verdict = judge(survey, draft);
-    const bool is_better = verdict.blocking && (!best.second.blocking || !draft.leaves_wide_work);
+    const bool is_better = verdict.blocking && (!best.second.blocking ||
+                                                (!draft.leaves_wide_work && !draft.cuts_batch));
     if (is_better || (best.second.reason.empty() && !best.second.blocking))
       best = {std::move(draft), std::move(verdict)};
     if (best.second.blocking && !best.first.leaves_wide_work) break;

@@ -1,4 +1,5 @@
 #include "io/onnx/operator.h"
+#include "ops/composite.h"
 
 namespace fusewright::detail::onnx {
 namespace {
@@ -68,9 +69,10 @@ Results attention(const Use& use) {
   const Value bias = attention_bias(use, scores);
   const Value biased = bias.defined() ? capped + bias : capped;
   // A query that may see nothing gets zeros.
-  const Value is_blind = bias.defined() ? max(bias, -1, keepdims) == -infinity : Value(false);
-  const Value weights = where(
-      is_blind, 0, softmax(where(is_blind, 0, in_precision(use, "softmax_precision", biased))));
+  const Value rounded = in_precision(use, "softmax_precision", biased);
+  const Value weights =
+      bias.defined() ? where(max(bias, -1, keepdims) == -infinity, 0, softmax_or_zeros(rounded))
+                     : softmax(rounded);
   const DType dtype = use[0].dtype();
   const Value y = cast(matmul(weights, with_heads(at_least_f32(values), heads)), dtype);
   const std::array stages{scores, capped, biased, weights};
