@@ -377,7 +377,10 @@ void masked_chains_agree() {
               "tanh(cumsum(where(keep, s2, 0), -1))"}),
       any_of({"matmul(p, v)", "matmul(p, v)", "sum(p * p, -1)", "matmul(swapaxes(p, -1, -2), q)",
               "logsumexp(where(keep, s2, -inf), -1)", "scaled_dot_product_attention(q, k, v, keep)",
-              "sum(p, (0, 2))"}),
+              "sum(p, (0, 2))",
+              "flatten(concat([swapaxes(matmul(p, v), 0, 2), sin(swapaxes(matmul(p * p, v), 0, "
+              "2))], 1), 2)",
+              "sort(matmul(concat([matmul(p, v), q], -1), swapaxes(concat([v, k], -1), -1, -2)))"}),
       any_of(
           {"", ", p",
            "\ndq = grad(sin(y), q)\ndk = grad(sin(y), k)\ndv = grad(sin(y), v)\noutput dq, dk, dv",

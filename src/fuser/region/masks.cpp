@@ -90,6 +90,14 @@ class HiddenValues {
   }
   bool is_infinite(int piece) const { return is(piece, HUGE_VAL) || is(piece, -HUGE_VAL); }
 
+  /// Such a value may be the maximum or the total of a column that keeps nothing. Only rows that
+  /// keep nothing are looked for when the code runs.
+  bool is_by_column(int piece) const {
+    while (draft_.pieces[piece].is_computed && only_strides(graph_[draft_.pieces[piece].node].op))
+      piece = draft_.pieces[piece].operands.front();
+    return columns_[piece] != 0 && !has_both(piece);
+  }
+
   Known value_of(int position) const {
     const Piece& piece = draft_.pieces[position];
     const Node& node = graph_[piece.node];
@@ -108,9 +116,9 @@ class HiddenValues {
     const int known = values_[a] ? a : b;
     const bool absorbs = ((node.op == Op::mul || node.op == Op::bit_and) && is(known, 0)) ||
                          (node.op == Op::bit_or && node.dtype == bool_ && is(known, 1)) ||
-                         (node.op == Op::div && is(a, 0)) ||
+                         (node.op == Op::div && is(a, 0) && !is_by_column(b)) ||
                          (node.op == Op::add && is_infinite(known)) ||
-                         (node.op == Op::sub && is_infinite(a));
+                         (node.op == Op::sub && is_infinite(a) && !is_by_column(b));
     return absorbs ? values_[known] : std::nullopt;
   }
 
