@@ -65,15 +65,18 @@ TEST_P(Regions, CutTheBatchWhereRowsAreFew) {
 TEST_P(Regions, WriteTheirPartOfAConcat) {
   const Program program = parse_graph(
       "input q: f32[96, 2, 8]\nh = swapaxes(q, 0, 1)\ns = abs(matmul(h, swapaxes(h, 1, 2)))\n"
-      "y = stack([flatten(swapaxes(s, 0, 1), 1), flatten(swapaxes(s * 2, 0, 1), 1)])\n"
-      "z = sum(matmul(s * s, h), -1)\noutput y, z");
+      "o = flatten(swapaxes(matmul(s, h), 0, 1), 1)\ny = stack([o, o * 2])\n"
+      "back = swapaxes(reshape(max(y, 0), [96, 2, 8]), 0, 1)\n"
+      "z = max(matmul(back, swapaxes(h, 1, 2)), -1)\noutput y, z");
   const std::vector inputs{small_integers({96, 2, 8})};
   const SmallBlocks blocks = SmallBlocks::in_turn();
   const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
   const detail::Plan plan = blocks.plan(program, inputs);
   ASSERT_FALSE(plan.regions.empty());
+  EXPECT_TRUE(plan.regions[0].body.graph.has(
+      [](const detail::Node& node) { return node.op == detail::Op::assemble; }));
   EXPECT_THAT(blocks.run(plan, inputs),
-              ElementsAre(is_near(expected[0], 0), is_near(expected[1], 1e-5, 1)));
+              ElementsAre(is_near(expected[0], 0), is_near(expected[1], 0)));
 }
 
 TEST_P(Regions, LetVjpSaveNothingWide) {
