@@ -378,8 +378,7 @@ void masked_chains_agree() {
       any_of({"matmul(p, v)", "matmul(p, v)", "sum(p * p, -1)", "matmul(swapaxes(p, -1, -2), q)",
               "logsumexp(where(keep, s2, -inf), -1)", "scaled_dot_product_attention(q, k, v, keep)",
               "sum(p, (0, 2))",
-              "flatten(concat([swapaxes(matmul(p, v), 0, 2), sin(swapaxes(matmul(p * p, v), 0, "
-              "2))], 1), 2)",
+              "flatten(swapaxes(concat([matmul(p, v), matmul(p * p, v)], -1), 0, 2), 2)",
               "sort(matmul(concat([matmul(p, v), q], -1), swapaxes(concat([v, k], -1), -1, -2)))"}),
       any_of(
           {"", ", p",
