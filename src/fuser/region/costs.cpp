@@ -13,7 +13,7 @@ namespace {
 /// Up to this many threads, the order of a region's sums does not depend on how many there are.
 constexpr std::int64_t least_tasks = 8;
 constexpr std::int64_t most_tasks = 64;
-/// What a byte from the last cache costs, beside one from main memory.
+/// What it costs to read a shared byte again, beside one from main memory, while few are shared.
 constexpr double cached_share = 0.25;
 
 double bytes_of(const Node& node) {
@@ -126,7 +126,7 @@ Verdict in_parallel(const Traffic& traffic, Blocking blocking, const Target& tar
   // What fits the last cache was cheap anyway.
   const double won = 2 * (traffic.spared - cache);
   const double lost =
-      static_cast<double>(batch) * blocks * reread * (reread > cache ? 1 : cached_share) +
+      static_cast<double>(batch) * blocks * reread * (4 * reread > cache ? 1 : cached_share) +
       2 * partials;
   if (won <= lost && !blocking.columns)
     return {std::nullopt, won <= 0
