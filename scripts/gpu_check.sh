@@ -103,7 +103,7 @@ step_python() {
 # Usage: step_bench f32|bf16|named
 step_bench() {
   compile python_ops threaded_copy || return
-  local flags=(--dtype "$1") rows=(--device cuda --parts workloads shapes --rounds 5)
+  local flags=(--dtype "$1") rows=(--device cuda --parts workloads shapes products --rounds 5)
   [ "$1" != named ] || flags=(--named)
   # PyTorch and JAX do not run on the simulator.
   ! $rehearses || rows=(--device cpu --parts small --only pow_where rope --rounds 1)
