@@ -319,6 +319,8 @@ void require_blocks_change_nothing(const Program& program, const std::vector<Ten
   const detail::Plan plan = blocks.plan(program, inputs);
   blocked_graphs[0] += plan.regions.empty() ? 0 : 1;
   blocked_graphs[1] += plan.regions.empty() || !plan.regions.front().blocking.columns ? 0 : 1;
+  // The simulator is slow, and other tests run the graphs that have no region.
+  if (plan.regions.empty() && test_device != Device::cpu()) return;
   const std::vector<Tensor> actual = blocks.run(plan, inputs);
   for (std::size_t i = 0; i < actual.size(); ++i)
     require(actual[i], is_near(expected[i], 1e-9, 1e-9));
@@ -424,17 +426,17 @@ TEST(RandomGraphs, NeedLittleMoreScratchFusedThanUnfused) {
   check(scratch_is_bounded_by_the_unfused_plan, 100, 13);
 }
 
-void check_blocks(int graphs, std::uint64_t seed) {
+void check_blocks(int graphs, int chains, std::uint64_t seed) {
   blocked_graphs = {};
   check(blocks_change_nothing, graphs, seed);
   EXPECT_GT(blocked_graphs[0], graphs / 10);
   blocked_graphs = {};
-  check(masked_chains_agree, graphs, seed);
-  EXPECT_GT(blocked_graphs[0], graphs / 3);
-  EXPECT_GT(blocked_graphs[1], graphs / 10);
+  check(masked_chains_agree, chains, seed);
+  EXPECT_GT(blocked_graphs[0], chains / 3);
+  EXPECT_GT(blocked_graphs[1], chains / 10);
 }
 
-TEST(RandomGraphs, GiveTheSameInBlocks) { check_blocks(100, 15); }
+TEST(RandomGraphs, GiveTheSameInBlocks) { check_blocks(100, 100, 15); }
 
 using CudaRandomGraphs = GpuTest;
 
@@ -442,7 +444,7 @@ TEST_F(CudaRandomGraphs, NeedLittleMoreScratchFusedThanUnfused) {
   check(scratch_is_bounded_by_the_unfused_plan, 40, 14);
 }
 
-TEST_F(CudaRandomGraphs, GiveTheSameInBlocks) { check_blocks(8, 16); }
+TEST_F(CudaRandomGraphs, GiveTheSameInBlocks) { check_blocks(50, 8, 16); }
 
 TEST_F(CudaRandomGraphs, StayRightWhenASizeVaries) {
   check(one_function_serves_every_size, 25, 11);
@@ -462,7 +464,7 @@ TEST(LongRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
   check(exact_graphs_agree_bit_for_bit, 2000, 4);
 }
 
-TEST(LongRandomGraphs, GiveTheSameInBlocks) { check_blocks(1500, 17); }
+TEST(LongRandomGraphs, GiveTheSameInBlocks) { check_blocks(1500, 1500, 17); }
 
 TEST(LongRandomGraphs, StayRightWhenASizeVaries) {
   check(one_function_serves_every_size, 1000, 12);
