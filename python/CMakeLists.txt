@@ -18,7 +18,7 @@ target_link_libraries(_core PRIVATE fusewright)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 
 nanobind_add_stub(core_stub MODULE _core INCLUDE_PRIVATE OUTPUT ${package}/_core.pyi PYTHON_PATH ${package} DEPENDS _core)
-add_custom_command(OUTPUT ${package}/ops.py
+add_custom_command(OUTPUT ${package}/ops.py ${package}/linalg.py
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/generate_ops.py ${package}
   DEPENDS _core generate_ops.py)
 add_custom_target(python_ops ALL DEPENDS ${package}/ops.py)
@@ -31,7 +31,7 @@ if(SKBUILD)
   install(TARGETS _core DESTINATION fusewright)
   install(TARGETS fusewright DESTINATION fusewright/lib)
   install(TARGETS fusewright_command DESTINATION fusewright/bin)
-  install(FILES ${package}/_core.pyi ${package}/ops.py DESTINATION fusewright)
+  install(FILES ${package}/_core.pyi ${package}/ops.py ${package}/linalg.py DESTINATION fusewright)
 else()
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fusewright fusewright/*)
   file(MAKE_DIRECTORY ${package})

@@ -13,6 +13,17 @@ endif()
 if(NOT FUSEWRIGHT_ONNX)
   replace_sources(/io/onnx/ io/onnx/without_onnx.cpp)
 endif()
+find_path(EIGEN_INCLUDE_DIR Eigen/LU PATH_SUFFIXES eigen3)
+if(FUSEWRIGHT_LLVM AND NOT EIGEN_INCLUDE_DIR)
+  # It is no error, since projects that build fusewright from source may not have it.
+  message(WARNING "Eigen is missing, so the CPU will refuse to solve large matrices. Install "
+                  "libeigen3-dev (scripts/setup.sh does).")
+endif()
+if(FUSEWRIGHT_LLVM AND EIGEN_INCLUDE_DIR)
+  include_directories(SYSTEM ${EIGEN_INCLUDE_DIR})
+else()
+  replace_sources(/runtime/cpu/eigen/ runtime/cpu/eigen/without_eigen.cpp)
+endif()
 if(FUSEWRIGHT_NPZ)
   # libzip's own CMake package demands its command-line tools.
   find_path(ZIP_INCLUDE_DIR zip.h)

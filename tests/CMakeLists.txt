@@ -100,6 +100,7 @@ endforeach()
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo.sh $<TARGET_FILE:fusewright_command>)
 set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION
   "1 kernel, 0 bytes.*__global__.*NVRTC.*grad_x: f32.3. .0.1, 1.0, 12.0.*unfused.*times as fast")
+add_test(NAME fit_camera COMMAND fit_camera)
 add_test(NAME fashion_mnist
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fashion_mnist.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fashion_mnist)
 set_tests_properties(fashion_mnist PROPERTIES PROCESSORS 2)

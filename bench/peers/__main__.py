@@ -1,13 +1,15 @@
 """Times fusewright beside PyTorch eager, Inductor and XLA, and writes tables and a chart."""
 
 import argparse
+import dataclasses
 import functools
 import importlib.metadata
 import importlib.util
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import fusewright as fw
 import torch
@@ -18,9 +20,11 @@ from torch_workloads import OTHERS, SHAPES, WORKLOADS, Workload
 from peers import engines, report
 from peers.measure import Bench, Times
 from peers.products import OTHER_PRODUCTS, PRODUCTS
+from peers.transforms import OTHER_TRANSFORMS, TRANSFORMS
 
 PARTS = ["workloads", "others", "shapes", "small", "large", "models", "first"]
 PARTS += ["products", "other-products", "first-products", "matmul"]
+PARTS += ["transforms", "other-transforms", "first-transforms", "workloads-f64"]
 # Rows, depth and columns.
 MATMULS = [(side,) * 3 for side in (64, 128, 256, 512, 1024, 2048)]
 MATMULS += [
@@ -74,6 +78,12 @@ def rows_of(part: str, bench: Bench) -> tuple[str, dict[str, Callable[[], Times]
     def first_calls(workloads: list[Workload]) -> dict[str, Callable[[], Times]]:
         return {x.name: functools.partial(bench.first_call, x) for x in workloads if bench.with_xla}
 
+    def beside_xla(
+        samples: Iterable[Any], time: Callable[[Any], Times]
+    ) -> dict[str, Callable[[], Times]]:
+        return {x.__name__: functools.partial(time, x) for x in samples if bench.with_xla}
+
+    in_f64 = dataclasses.replace(bench, dtype=torch.float64)
     products = [sample.workload() for sample in PRODUCTS]
     matmuls: dict[str, Callable[[], Times]] = {
         f"{name} {m}x{k} by {k}x{n}": functools.partial(bench.product, (m, k, n), dtype)
@@ -98,6 +108,16 @@ def rows_of(part: str, bench: Bench) -> tuple[str, dict[str, Callable[[], Times]
         ),
         "first-products": ("First calls of chains through products", first_calls(products)),
         "matmul": ("One product", matmuls),
+        "transforms": ("Transforms", beside_xla(TRANSFORMS, bench.transformed)),
+        "other-transforms": ("Other transforms", beside_xla(OTHER_TRANSFORMS, bench.transformed)),
+        "first-transforms": (
+            "First calls of transforms",
+            beside_xla(TRANSFORMS, bench.first_transformed),
+        ),
+        "workloads-f64": (
+            "The twelve workloads in f64",
+            {x.name: functools.partial(in_f64.expression, x, growth) for x in WORKLOADS},
+        ),
     }
     return parts[part]
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch_workloads import Workload
 
-from peers import products, with_fusewright
+from peers import products, transforms, with_fusewright
 
 Call = Callable[[], Sequence[Any]]
 
@@ -65,7 +65,15 @@ def through_xla(workload: Workload, inputs: list[Tensor]) -> Call:
     from peers import with_jax
 
     written = _written_for(workload, with_jax, products.like_numpy(jax.numpy, jax.nn))
-    both = jax.jit(_with_gradients(workload, written, jax.vjp))
+    return _xla_call(_with_gradients(workload, written, jax.vjp), inputs)
+
+
+def _xla_call(function: Callable[..., Any], inputs: list[Tensor]) -> Call:
+    import jax
+
+    # Otherwise JAX would round f64 to f32.
+    jax.config.update("jax_enable_x64", any(x.dtype == torch.float64 for x in inputs))
+    both = jax.jit(function)
     device = jax.devices(inputs[0].device.type)[0]
     # NumPy has no bf16 of its own.
     hosted = [
@@ -83,6 +91,24 @@ def through_xla(workload: Workload, inputs: list[Tensor]) -> Call:
         return results
 
     return call
+
+
+def _leaves(tree: Any) -> tuple[Any, ...]:
+    return tuple(x for item in tree for x in _leaves(item)) if isinstance(tree, tuple) else (tree,)
+
+
+def transformed_by_jit(
+    sample: Callable[..., Any], inputs: list[Tensor], earlier: list[Tensor] | None = None
+) -> Call:
+    function = fw.jit(lambda *arrays: _leaves(sample(fw, *arrays)))
+    if earlier:
+        function(*earlier)
+    return functools.partial(function, *map(fw.Tensor, inputs))
+
+
+def transformed_by_xla(sample: Callable[..., Any], inputs: list[Tensor]) -> Call:
+    names = transforms.jax_names()
+    return _xla_call(lambda *arrays: _leaves(sample(names, *arrays)), inputs)
 
 
 def has_xla(device: str) -> bool:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import fusewright as fw
 import torch
@@ -21,12 +22,13 @@ from peers import engines
 from peers.engines import BACKEND, BLAS, BY_HAND, EAGER, FLOOR, INDUCTOR, JIT, PRODUCT_FLOOR, XLA
 from peers.inputs import inputs_for
 from peers.products import SAMPLES
+from peers.transforms import OTHER_TRANSFORMS, TRANSFORMS
 
 # Seconds, by engine.
 Times = dict[str, float]
 
 # bf16 has 8 bits, and each operation rounds.
-MAX_RELATIVE_ERROR = {torch.float32: 1e-4, torch.bfloat16: 3e-2}
+MAX_RELATIVE_ERROR = {torch.float64: 1e-10, torch.float32: 1e-4, torch.bfloat16: 3e-2}
 TURN_SECONDS = 0.03
 # Idle threads spin for a while, which would slow the next engine.
 PAUSE_SECONDS = 0.02
@@ -62,9 +64,16 @@ class Bench:
     # The rows and engines whose results were wrong, with their errors.
     wrong: dict[tuple[str, str], float] = field(default_factory=dict)
 
-    def _check(self, row: str, engine: str, actual: list[Tensor], exact: list[Tensor]) -> None:
+    def _check(
+        self,
+        row: str,
+        engine: str,
+        actual: list[Tensor],
+        exact: list[Tensor],
+        dtype: torch.dtype | None = None,
+    ) -> None:
         error = max(_error(*pair) for pair in zip(actual, exact, strict=True))
-        if error > MAX_RELATIVE_ERROR[self.dtype]:
+        if error > MAX_RELATIVE_ERROR[dtype or self.dtype]:
             self.wrong[row, engine] = error
 
     def copy_speed(self) -> float:
@@ -150,21 +159,45 @@ class Bench:
         calls = {JIT: ours, BLAS: functools.partial(operator.matmul, a.numpy(), b.numpy())}
         return self._interleaved(calls, BLAS_PAUSE_SECONDS)
 
+    def _sample_inputs(self, sample: Callable[..., Any], scale: int = 1) -> list[Tensor]:
+        rows, arguments = (TRANSFORMS | OTHER_TRANSFORMS)[sample]
+        return [torch.from_numpy(x).to(self.device) for x in arguments(scale * rows)]
+
+    def transformed(self, sample: Callable[..., Any]) -> Times:
+        """Beside XLA alone, whose results in f64 count as exact."""
+        inputs = self._sample_inputs(sample)
+        earlier = self._sample_inputs(sample, 2) if self.names_sizes else None
+        wide = [x.double() for x in inputs]
+        exact = list(map(from_dlpack, engines.transformed_by_xla(sample, wide)()))
+        calls = {
+            JIT: engines.transformed_by_jit(sample, inputs, earlier),
+            XLA: engines.transformed_by_xla(sample, inputs),
+        }
+        for name, call in calls.items():
+            self._check(
+                sample.__name__, name, list(map(from_dlpack, call())), exact, inputs[0].dtype
+            )
+        return self._interleaved(calls)
+
+    def first_transformed(self, sample: Callable[..., Any]) -> Times:
+        inputs = self._sample_inputs(sample)
+        makers = {JIT: engines.transformed_by_jit, XLA: engines.transformed_by_xla}
+        return self._first_calls(makers, sample, inputs)
+
     def first_call(self, workload: Workload) -> Times:
+        makers = {JIT: engines.through_jit, XLA: engines.through_xla}
+        return self._first_calls(makers, workload, inputs_for(workload, 1, self.device, self.dtype))
+
+    def _first_calls(self, makers: Mapping[str, Any], work: object, inputs: list[Tensor]) -> Times:
         """Traces, compiles and runs a new function, with nothing cached."""
         import jax
 
-        inputs = inputs_for(workload, 1, self.device)
-        makers: dict[str, Callable[[Workload, list[Tensor]], engines.Call]] = {
-            JIT: engines.through_jit,
-            XLA: engines.through_xla,
-        }
         found: dict[str, list[float]] = {name: [] for name in makers}
         for _ in range(5):
             for name, make in makers.items():
                 fw.clear_caches()
                 jax.clear_caches()
-                found[name].append(self._seconds(make(workload, inputs)))
+                found[name].append(self._seconds(make(work, inputs)))
         return {name: statistics.median(seconds) for name, seconds in found.items()}
 
     def model(self, name: str) -> Times:

@@ -60,7 +60,8 @@ auto transform(std::function<Value(Args...)> f, const Body& body) {
 }  // namespace detail
 
 /// A function that returns `f`'s value and its gradients for the arguments at `positions`.
-/// Positions count values: each one inside a vector or a tuple has its own.
+/// Positions count values: each one inside a vector, a tuple or a struct has its own. To count
+/// parameters, see `transforms.h`.
 template <detail::HasFixedSignature F>
 auto value_and_grad(F f, std::initializer_list<int> positions) {
   return detail::transform(detail::to_traced(std::move(f)), [listed = std::vector<int>(positions)](

@@ -50,6 +50,9 @@ class Dim {
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
+  /// These round down, as Python's do. Unless every value of the names divides, they use `value`.
+  friend Dim operator/(const Dim& a, const Dim& b);
+  friend Dim operator%(const Dim& a, const Dim& b);
   friend bool operator==(const Dim& a, const Dim& b);
 
  private:

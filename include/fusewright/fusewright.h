@@ -14,6 +14,7 @@
 #include <fusewright/info.h>
 #include <fusewright/inspect.h>
 #include <fusewright/jit.h>
+#include <fusewright/linalg.h>
 #include <fusewright/module.h>
 #include <fusewright/nn.h>
 #include <fusewright/npy.h>
@@ -24,6 +25,7 @@
 #include <fusewright/random.h>
 #include <fusewright/safetensors.h>
 #include <fusewright/tensor.h>
+#include <fusewright/transforms.h>
 #include <fusewright/value.h>
 #include <fusewright/variable.h>
 

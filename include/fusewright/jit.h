@@ -131,8 +131,8 @@ struct FunctionFor<Result(Args...)> {
 
 }  // namespace detail
 
-/// Compiles a function that takes and returns `Value`s, or tuples and vectors of them. Returning
-/// nothing counts as returning an empty tuple.
+/// Compiles a function that takes and returns `Value`s, or tuples, vectors and structs of them.
+/// Returning nothing counts as returning an empty tuple.
 template <detail::HasFixedSignature F>
 auto jit(F f, const JitOptions& options = {}, detail::Place place = detail::Place::here()) {
   auto traced = detail::with_result(detail::to_traced(std::move(f)));

@@ -83,6 +83,14 @@ inline constexpr bool keepdims = true;
 Value full(const Shape& shape, const Value& fill_value, std::optional<DType> dtype = {});
 Value zeros_like(const Value& x);
 Value ones_like(const Value& x);
+/// Without a dtype, these four take that of the float that they meet, as a number does.
+Value zeros(const Shape& shape, std::optional<DType> dtype = {});
+Value ones(const Shape& shape, std::optional<DType> dtype = {});
+/// Ones on diagonal `k` of `n` rows and `m` columns. Diagonals above the main one are positive.
+Value eye(const Dim& n, const std::optional<Dim>& m = {}, std::int64_t k = 0,
+          std::optional<DType> dtype = {});
+Value linspace(const Value& start, const Value& stop, const Dim& num = 50, bool endpoint = true,
+               std::optional<DType> dtype = {});
 Value cast(const Value& x, DType dtype);
 Value copy(const Value& x);
 /// f64 stays f64. Unlike a cast, this keeps its meaning when a program changes its dtype.
@@ -157,7 +165,12 @@ Value acosh(const Value& x);
 Value atanh(const Value& x);
 Value erf(const Value& x);
 Value erfc(const Value& x);
+Value erfinv(const Value& x);
+/// The logarithm of the gamma function's magnitude, and its derivative.
+Value lgamma(const Value& x);
+Value digamma(const Value& x);
 Value atan2(const Value& a, const Value& b);
+Value hypot(const Value& a, const Value& b);
 Value logaddexp(const Value& a, const Value& b);
 
 // Activations.
@@ -205,6 +218,14 @@ Value sort(const Value& x, Axis axis = -1, bool descending = false);
 Value argsort(const Value& x, Axis axis = -1, bool descending = false);
 /// The values in order, and their indices.
 std::pair<Value, Value> topk(const Value& x, const Dim& k, Axis axis = -1, bool largest = true);
+/// Where each of `v` would go in the sorted vector `a`. `side` is "left" or "right" of its equals.
+Value searchsorted(const Value& a, const Value& v, const std::string& side = "left");
+/// Joins the points (`xp`, `fp`) by lines. Beyond their ends, it is `left` and `right` or else
+/// flat.
+Value interp(const Value& x, const Value& xp, const Value& fp, const Value& left = {},
+             const Value& right = {});
+/// Each element less the one before it, `n` times over.
+Value diff(const Value& x, std::int64_t n = 1, Axis axis = -1);
 
 // Indexing. A negative index counts from the end, and one out of range is an error.
 Value iota(const Shape& shape, Axis axis = 0, DType dtype = i64);
@@ -272,6 +293,18 @@ Value smooth_l1_loss(const Value& x, const Value& target, const std::string& red
 
 // Products.
 Value matmul(const Value& a, const Value& b);
+/// NumPy's notation, such as "ij,jk->ik".
+Value einsum(const std::string& subscripts, const std::vector<Value>& operands);
+template <std::convertible_to<Value>... Operands>
+Value einsum(const std::string& subscripts, const Operands&... operands) {
+  return einsum(subscripts, std::vector<Value>{Value(operands)...});
+}
+/// Sums over the last `count` axes of `a` and the first of `b`, or over the axes that are listed.
+Value tensordot(const Value& a, const Value& b, int count = 2);
+Value tensordot(const Value& a, const Value& b, const Axes& axes_of_a, const Axes& axes_of_b);
+/// Flattens both first.
+Value outer(const Value& a, const Value& b);
+Value cross(const Value& a, const Value& b, Axis axis = -1);
 /// `x` times the transpose of `weight`, plus `bias`.
 Value linear(const Value& x, const Value& weight, const Value& bias = {});
 /// A bool mask is true where a query may look, and any other is added to the scores.
@@ -337,7 +370,23 @@ Value flatten(const Value& x, Axis start_axis = 0, Axis end_axis = -1);
 /// Reverses the axes by default.
 Value transpose(const Value& x, const Axes& axes = {});
 Value swapaxes(const Value& x, Axis axis1, Axis axis2);
+Value moveaxis(const Value& x, const Axes& source, const Axes& destination);
 Value flip(const Value& x, const Axes& axis = {});
+/// Without an axis, these two work on the flattened array. `repeats` is one count, or one for each
+/// element.
+Value roll(const Value& x, const PerAxis& shift, const Axes& axis = {});
+Value repeat(const Value& x, const Shape& repeats, std::optional<Axis> axis = {});
+inline Value repeat(const Value& x, std::integral auto repeats, std::optional<Axis> axis = {}) {
+  return repeat(x, Shape{Dim(repeats)}, axis);
+}
+Value tile(const Value& x, const Shape& reps);
+/// The two axes become one, which is the last.
+Value diagonal(const Value& x, std::int64_t offset = 0, Axis axis1 = 0, Axis axis2 = 1);
+/// Diagonal `k` of a matrix, or the matrix that has a vector there.
+Value diag(const Value& x, std::int64_t k = 0);
+/// Zeros above, and zeros below, diagonal `k` of the last two axes.
+Value tril(const Value& x, std::int64_t k = 0);
+Value triu(const Value& x, std::int64_t k = 0);
 Value concat(const std::vector<Value>& xs, Axis axis = 0);
 Value stack(const std::vector<Value>& xs, Axis axis = 0);
 std::vector<Value> split(const Value& x, const Sections& sections, Axis axis = 0);
@@ -395,5 +444,15 @@ inline Value& operator+=(Value& a, const Value& b) { return a = a + b; }
 inline Value& operator-=(Value& a, const Value& b) { return a = a - b; }
 inline Value& operator*=(Value& a, const Value& b) { return a = a * b; }
 inline Value& operator/=(Value& a, const Value& b) { return a = a / b; }
+
+// Beside a value, a size is a weak integer. Templates lose to the operators of two sizes.
+Value operator+(const Value& a, const std::same_as<Dim> auto& b) { return a + Value(b); }
+Value operator-(const Value& a, const std::same_as<Dim> auto& b) { return a - Value(b); }
+Value operator*(const Value& a, const std::same_as<Dim> auto& b) { return a * Value(b); }
+Value operator/(const Value& a, const std::same_as<Dim> auto& b) { return a / Value(b); }
+Value operator+(const std::same_as<Dim> auto& a, const Value& b) { return Value(a) + b; }
+Value operator-(const std::same_as<Dim> auto& a, const Value& b) { return Value(a) - b; }
+Value operator*(const std::same_as<Dim> auto& a, const Value& b) { return Value(a) * b; }
+Value operator/(const std::same_as<Dim> auto& a, const Value& b) { return Value(a) / b; }
 
 }  // namespace fusewright

@@ -4,10 +4,16 @@
 #include <fusewright/dim.h>
 #include <fusewright/dtype.h>
 
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
 #include <memory>
+#include <optional>
+#include <variant>
 
 namespace fusewright {
 
+class Subscript;
 class Tensor;
 
 namespace detail {
@@ -32,6 +38,11 @@ class Value {
   const Shape& shape() const;
   int ndim() const { return static_cast<int>(shape().size()); }
 
+  /// NumPy's `x[0]`, and with braces its `x[..., 1:3, None]`: `x[{ellipsis, Slice{1, 3},
+  /// newaxis}]`.
+  Value operator[](const Subscript& item) const;
+  Value operator[](std::initializer_list<Subscript> items) const;
+
   /// A value has no contents while it is traced. Use `where` in place of `if`.
   explicit operator bool() const = delete;
 
@@ -40,6 +51,35 @@ class Value {
   explicit Value(detail::TypedScalar number);
 
   std::shared_ptr<const detail::Node> node_;
+};
+
+/// Python's `start:stop:step`. `Slice{}` is the whole axis.
+struct Slice {
+  std::optional<Dim> start = {};
+  std::optional<Dim> stop = {};
+  std::int64_t step = 1;
+};
+
+struct NewAxis {};
+struct Ellipsis {};
+inline constexpr NewAxis newaxis;
+inline constexpr Ellipsis ellipsis;
+
+/// A position, a slice, an array of positions, `newaxis` or `ellipsis`.
+class Subscript {
+ public:
+  template <std::integral T>
+    requires(!std::same_as<T, bool>)
+  Subscript(T position) : item(Dim(position)) {}
+  Subscript(const Dim& position) : item(position) {}
+  Subscript(const Slice& slice) : item(slice) {}
+  template <std::convertible_to<Value> T>
+    requires(!Number<T>)
+  Subscript(const T& positions) : item(Value(positions)) {}
+  Subscript(NewAxis axis) : item(axis) {}
+  Subscript(Ellipsis axes) : item(axes) {}
+
+  std::variant<Dim, Slice, Value, NewAxis, Ellipsis> item;
 };
 
 }  // namespace fusewright

@@ -1,6 +1,5 @@
-// Sizes, values, the table of operations, and derivatives.
+// Sizes, values, and the table of operations.
 
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/variant.h>
 
@@ -9,20 +8,7 @@
 namespace fusewright::python {
 namespace {
 
-using Values = std::vector<Value>;
-
-/// The library's own errors pass through Python as `Error`s again, so that it can handle them.
-VjpRule keeping_errors(VjpRule rule) {
-  return [rule = std::move(rule)](const Values& inputs, const Value& output, const Value& g) {
-    try {
-      return rule(inputs, output, g);
-    } catch (const nb::python_error& error) {
-      const nb::gil_scoped_acquire gil;
-      if (!error.type().is(nb::module_::import_("fusewright._core").attr("Error"))) throw;
-      throw Error(nb::str(error.value()).c_str());
-    }
-  };
-}
+using detail::Values;
 
 void bind_sizes(nb::module_& module) {
   nb::class_<Dim>(module, "Size")
@@ -32,6 +18,7 @@ void bind_sizes(nb::module_& module) {
       .def("value", &Dim::value)
       .def("add", [](const Dim& a, const Dim& b) { return a + b; })
       .def("multiply", [](const Dim& a, const Dim& b) { return a * b; })
+      .def("divide", [](const Dim& a, const Dim& b) { return a / b; })
       .def("equals", [](const Dim& a, const Dim& b) { return a == b; })
       .def("__str__", &Dim::str);
 }
@@ -73,19 +60,6 @@ void bind_graphs(nb::module_& module) {
 
   module.def("assign", nb::overload_cast<const Tensor&, const Value&>(assign));
   module.def("assign", nb::overload_cast<const Variable&, const Value&>(assign));
-  module.def("gradients",
-             nb::overload_cast<const Values&, const Values&, const Values&>(gradients));
-  module.def("call_with_rule", [](const std::function<Value(Values)>& forward,
-                                  const Values& arguments, const VjpRule& rule, bool elementwise) {
-    return custom_vjp(forward, keeping_errors(rule), {.elementwise = elementwise})(arguments);
-  });
-  module.def(
-      "gradcheck",
-      [](const std::function<Values(Values)>& f, const std::vector<Tensor>& arguments, double step,
-         double absolute_tolerance, double relative_tolerance) {
-        return gradcheck(f, arguments, {step, absolute_tolerance, relative_tolerance}).message;
-      },
-      WithoutGil());
 }
 
 }  // namespace fusewright::python

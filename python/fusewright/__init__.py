@@ -4,8 +4,18 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from fusewright import _libraries, ops  # noqa: F401 - the first explains a library that is missing
-from fusewright._autodiff import custom_vjp, grad, gradcheck, gradients, value_and_grad, vjp
+from fusewright import _libraries, linalg, ops  # noqa: F401 - the first explains a missing library
+from fusewright._autodiff import (
+    grad,
+    gradcheck,
+    gradients,
+    hessian,
+    jacfwd,
+    jacrev,
+    jvp,
+    value_and_grad,
+    vjp,
+)
 from fusewright._core import (
     Device,
     DType,
@@ -20,6 +30,7 @@ from fusewright._core import (
     seed,
     statistics,
 )
+from fusewright._custom import custom_jvp, custom_vjp
 from fusewright._dim import Dim
 from fusewright._dtypes import bf16, bool_, f16, f32, f64, i8, i16, i32, i64, u8
 from fusewright._inspect import dump, explain
@@ -27,6 +38,7 @@ from fusewright._jit import Function, jit
 from fusewright._program import Program, TensorSpec, load, parse_graph, parse_onnx
 from fusewright._streams import stream
 from fusewright._value import Value, assign
+from fusewright._vmap import vmap
 from fusewright.ops import *  # noqa: F403
 
 if _TYPE_CHECKING:
@@ -41,10 +53,10 @@ Error.__module__ = OutOfRange.__module__ = __name__
 __all__ = [
     "DType", "Device", "Dim", "Error", "Explanation", "Function", "Kernel", "OutOfRange", "Program",
     "Tensor", "TensorSpec", "Value", "Variable", "assign", "bf16", "bool_", "clear_caches",
-    "custom_vjp", "dump", "explain", "f16", "f32", "f64", "grad", "gradcheck", "gradients", "i8",
-    "i16", "i32", "i64", "info", "jit", "load", "parse_graph", "parse_onnx", "seed",
-    "statistics", "stream", "u8",
-    "value_and_grad", "vjp",
+    "custom_jvp", "custom_vjp", "dump", "explain", "f16", "f32", "f64", "grad", "gradcheck",
+    "gradients", "hessian", "i8", "i16", "i32", "i64", "info", "jacfwd", "jacrev", "jit", "jvp",
+    "linalg", "load", "parse_graph", "parse_onnx", "seed", "statistics", "stream", "u8",
+    "value_and_grad", "vjp", "vmap",
 ]
 # fmt: on
 __all__ += ops.__all__

@@ -39,6 +39,7 @@ def _is_fixed(given: Any) -> bool:
 _VIEWS: dict[str, Callable[..., Any]] = {
     "broadcast_to": lambda array, result, **_: numpy.broadcast_to(array, result),
     "flip": lambda array, _, axis: numpy.flip(array, axis),
+    "moveaxis": lambda array, _, source, destination: numpy.moveaxis(array, source, destination),
     "slice": lambda array, _, **attributes: _slice(array, **attributes),
     "swapaxes": lambda array, _, axis1, axis2: array.swapaxes(axis1, axis2),
     "transpose": lambda array, _, axes=None: array.transpose(axes),

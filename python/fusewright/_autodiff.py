@@ -1,21 +1,19 @@
-"""Reverse-mode differentiation from graph to graph. Results can be differentiated again."""
+"""Differentiation from graph to graph. Results can be differentiated again."""
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 
 from fusewright import _core, _tree, ops
-from fusewright._core import Error, Node, Tensor
+from fusewright._core import Node, Tensor
 from fusewright._jit import Function, jit
-from fusewright._tracing import RuleFreed, fail, state, tracing
-from fusewright._value import Value, to_node
+from fusewright._tracing import fail, placing_errors, state, tracing
+from fusewright._tree import arranged_as, nodes_in
+from fusewright._value import Value
 
-
-def _nodes_in(tree: Any) -> list[Node]:
-    return list(map(to_node, _tree.flatten(tree)[1]))
+Positions = int | Sequence[int]
 
 
 def _distinguished(tree: Any) -> Any:
@@ -29,90 +27,149 @@ def gradients(outputs: Any, inputs: Any, cotangents: Any = None) -> Any:
 
     Each is a value, or a tuple, a list or a dict of them. An input that is not used gets zeros.
     """
-    results = _nodes_in(outputs)
-    seeds = [Node(1)] * len(results) if cotangents is None else _nodes_in(cotangents)
-    arrangement, leaves = _tree.flatten(inputs)
-    nodes = list(map(to_node, leaves))
-    try:
-        found = _core.gradients(results, nodes, seeds)
-    except Error as error:
-        message = str(error)
-    else:
-        return _tree.unflatten(arrangement, map(Value, found))
-    fail(message)
+    results = nodes_in(outputs)
+    seeds = [Node(1)] * len(results) if cotangents is None else nodes_in(cotangents)
+    with placing_errors():
+        return arranged_as(inputs, _core.gradients(results, nodes_in(inputs), seeds))
 
 
-def value_and_grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Function:
-    """A compiled function that returns `function`'s value, and the gradients of its sum."""
+def _split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:
+    if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+        fail(f"{name}: with has_aux, the function must return a pair, not {returned}")
+    return (returned[0], returned[1]) if has_aux else (returned, None)
 
-    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+
+def _differentiated(
+    name: str,
+    function: Callable[..., Any],
+    argnums: Positions,
+    has_aux: bool,
+    finish: Callable[[Any, Any, Any], Any],
+) -> Function:
+    """`finish` is given the outputs, the chosen arguments and any auxiliary result."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
         arguments = list(args)
         for position in [argnums] if isinstance(argnums, int) else argnums:
             if not -len(args) <= position < len(args):
-                fail(f"grad: there is no argument at position {position} among {len(args)}")
+                fail(f"{name}: there is no argument at position {position} among {len(args)}")
             arguments[position] = _distinguished(args[position])
-        output = function(*arguments, **kwargs)
+        outputs, aux = _split_aux(name, function(*arguments, **kwargs), has_aux)
         if isinstance(argnums, int):
-            return output, gradients(output, arguments[argnums])
-        return output, gradients(output, tuple(arguments[position] for position in argnums))
+            return finish(outputs, arguments[argnums], aux)
+        return finish(outputs, tuple(arguments[position] for position in argnums), aux)
 
-    return jit(functools.wraps(function, updated=())(differentiated))
-
-
-def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Function:
-    """A compiled function that returns the gradients of the sum of `function`."""
-    both = value_and_grad(function, argnums)
-    return jit(
-        functools.wraps(function, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
-    )
+    return jit(functools.wraps(function, updated=())(call))
 
 
-def vjp(function: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """Inside a trace: `function(*args)`, and a function from its cotangents to the gradients."""
-    arguments = _distinguished(args)
-    outputs = function(*arguments)
-    return outputs, lambda cotangents: gradients(outputs, arguments, cotangents)
+def value_and_grad(
+    function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Function:
+    """A compiled function that returns `function`'s value, and the gradients of its sum.
 
-
-def _held_weakly(rule: Callable[..., list[Node]]) -> Callable[..., list[Node]]:
-    if state.rules is None:
-        return rule
-    state.rules.append(rule)
-    reference = weakref.ref(rule)
-
-    def call(*args: Any) -> list[Node]:
-        if alive := reference():
-            return alive(*args)
-        raise RuleFreed("custom_vjp: its rule has been freed, since the trace that used it ended")
-
-    return call
-
-
-def custom_vjp(
-    forward: Callable[..., Value],
-    backward: Callable[[list[Value], Value, Value], Value | Sequence[Value | None]],
-    *,
-    elementwise: bool = False,
-) -> Callable[..., Value]:
-    """`forward`, whose gradients are `backward(inputs, output, cotangent)`.
-
-    `elementwise` promises that each element of the output depends only on the same element of the
-    inputs. An untaken branch of `where` then contributes exactly zero through it.
+    With `has_aux`, the value is a pair, of which only the first item is differentiated.
     """
 
-    def rule(inputs: Sequence[Node], output: Node, cotangent: Node) -> list[Node]:
-        found = backward(list(map(Value, inputs)), Value(output), Value(cotangent))
-        return [to_node(found)] if isinstance(found, Value) else list(map(to_node, found))
+    def finish(outputs: Any, inputs: Any, aux: Any) -> Any:
+        return (outputs, aux) if has_aux else outputs, gradients(outputs, inputs)
 
-    def expand(inputs: Sequence[Node]) -> Node:
-        return to_node(forward(*map(Value, inputs)))
+    return _differentiated("grad", function, argnums, has_aux, finish)
 
-    @functools.wraps(forward, updated=())
-    def call(*args: Any) -> Value:
-        nodes = list(map(to_node, args))
-        return Value(_core.call_with_rule(expand, nodes, _held_weakly(rule), elementwise))
 
-    return call
+def _derivative(
+    name: str,
+    function: Callable[..., Any],
+    argnums: Positions,
+    has_aux: bool,
+    derive: Callable[[Any, Any], Any],
+) -> Function:
+    def finish(outputs: Any, inputs: Any, aux: Any) -> Any:
+        return (derive(outputs, inputs), aux) if has_aux else derive(outputs, inputs)
+
+    return _differentiated(name, function, argnums, has_aux, finish)
+
+
+def grad(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function:
+    """A compiled function that returns the gradients of the sum of `function`.
+
+    With `has_aux`, `function` returns a pair, and its second item follows the gradients.
+    """
+    return _derivative("grad", function, argnums, has_aux, gradients)
+
+
+def _jacobians(outputs: Any, inputs: Any, forward: bool) -> Any:
+    arrangement, results = _tree.flatten(outputs)
+    with placing_errors():
+        blocks = iter(_core.jacobians(nodes_in(results), nodes_in(inputs), forward))
+    return _tree.unflatten(arrangement, [arranged_as(inputs, blocks) for _ in results])
+
+
+def jacfwd(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function:
+    """A compiled function that returns, in place of each result, its derivatives.
+
+    Each has the result's axes, and then the argument's. Forward mode suits few inputs.
+    """
+    derive = functools.partial(_jacobians, forward=True)
+    return _derivative("jacfwd", function, argnums, has_aux, derive)
+
+
+def jacrev(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function:
+    """`jacfwd` by reverse mode, which suits few outputs."""
+    derive = functools.partial(_jacobians, forward=False)
+    return _derivative("jacrev", function, argnums, has_aux, derive)
+
+
+def hessian(
+    function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Function:
+    """A compiled function that returns the second derivatives."""
+    return jacfwd(jacrev(function, argnums, has_aux), argnums, has_aux)
+
+
+def jvp(
+    function: Callable[..., Any],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: bool = False,
+) -> tuple[Any, ...]:
+    """`function(*primals)`, its derivative in the direction of `tangents`, and any auxiliary result.
+
+    Outside a trace, each call compiles anew.
+    """
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        fail("jvp: primals and tangents must be tuples, with an item for each argument")
+    if state.captured is None:
+        results: tuple[Any, ...] = jit(lambda x, t: jvp(function, x, t, has_aux))(primals, tangents)
+        return results
+    names, of_tangents = (
+        [
+            name
+            for item, parameter in zip(
+                given, _tree.argument_names(function, len(given)), strict=True
+            )
+            for name in _tree.leaf_names(item, parameter)
+        ]
+        for given in (primals, tangents)
+    )
+    if names != of_tangents:
+        fail(f"jvp: the primals are {', '.join(names)}, but the tangents {', '.join(of_tangents)}")
+    arguments = _distinguished(primals)
+    outputs, aux = _split_aux("jvp", function(*arguments), has_aux)
+    with placing_errors():
+        found = _core.push_forward(
+            nodes_in(outputs), nodes_in(arguments), nodes_in(tangents), names
+        )
+    return (outputs, arranged_as(outputs, found), aux)[: 3 if has_aux else 2]
+
+
+def vjp(function: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Inside a trace: `function(*args)`, and a function from its cotangents to the gradients.
+
+    With `has_aux`, `function` returns a pair, and its second item follows those.
+    """
+    arguments = _distinguished(args)
+    outputs, aux = _split_aux("vjp", function(*arguments), has_aux)
+    return (outputs, functools.partial(gradients, outputs, arguments), aux)[: 3 if has_aux else 2]
 
 
 def gradcheck(
@@ -127,7 +184,7 @@ def gradcheck(
 
     def traced(inputs: Sequence[Node]) -> list[Node]:
         with tracing():
-            return _nodes_in(function(*map(Value, inputs)))
+            return nodes_in(function(*map(Value, inputs)))
 
     tensors = [Tensor(numpy.asarray(x) if numpy.isscalar(x) else x) for x in arguments]
     if disagreement := _core.gradcheck(traced, tensors, step, atol, rtol):

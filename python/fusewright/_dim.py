@@ -23,8 +23,8 @@ def _on_value(operation: Callable[[Any, Any], Any], swap: bool = False) -> Calla
 class Dim:
     """A polynomial in named sizes, which stands in a shape where an integer would.
 
-    Adding, subtracting, multiplying and `==` keep it general. Anything else uses its present value,
-    and `jit` then compiles for each value.
+    Adding, subtracting, multiplying, `==` and a `//` that is always exact keep it general. Anything
+    else uses its present value, and `jit` then compiles for each value.
     """
 
     __slots__ = ("_size",)
@@ -42,6 +42,11 @@ class Dim:
         if isinstance(other, Dim | numbers.Integral):
             return from_size(self._size.multiply(to_size(other)))
         return _on_value(operator.mul)(self, other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        if isinstance(other, Dim | numbers.Integral) and other != 0:
+            return from_size(self._size.divide(to_size(other)))
+        return _on_value(operator.floordiv)(self, other)
 
     def __neg__(self) -> Any:
         return self * -1
@@ -73,7 +78,7 @@ class Dim:
     __lt__, __le__ = _on_value(operator.lt), _on_value(operator.le)
     __gt__, __ge__ = _on_value(operator.gt), _on_value(operator.ge)
     __truediv__, __rtruediv__ = _on_value(operator.truediv), _on_value(operator.truediv, True)
-    __floordiv__, __rfloordiv__ = _on_value(operator.floordiv), _on_value(operator.floordiv, True)
+    __rfloordiv__ = _on_value(operator.floordiv, True)
     __mod__, __rmod__ = _on_value(operator.mod), _on_value(operator.mod, True)
     __pow__, __rpow__ = _on_value(operator.pow), _on_value(operator.pow, True)
 

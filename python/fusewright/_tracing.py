@@ -1,7 +1,9 @@
 """What this thread knows of the trace that it is making."""
 
+import contextlib
 import mmap
 import os
+import re
 import sys
 import threading
 import zlib
@@ -106,12 +108,12 @@ def tracing() -> Iterator[None]:
 
 
 class RuleFreed(Error):
-    """A trace is differentiated after one of its `custom_vjp`s has been freed."""
+    """A trace is differentiated after one of its custom rules has been freed."""
 
 
 @contextmanager
 def keeping_rules() -> Iterator[None]:
-    """Keeps the rules of `custom_vjp`s alive, so that graphs need only refer to them weakly.
+    """Keeps custom rules alive, so that graphs need only refer to them weakly.
 
     A rule often refers to the object that owns the graph, and Python cannot see that cycle.
     """
@@ -137,13 +139,24 @@ def current_label() -> str:
     if state.label is not None:
         return state.label
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def capture(array: object) -> Tensor:
     return Tensor(array) if state.captured is None else state.captured.use(array)
+
+
+@contextmanager
+def placing_errors() -> Iterator[None]:
+    """Starts the library's messages with the user's line, unless they have a line already."""
+    try:
+        yield
+    except Error as error:
+        if type(error) is Error and not re.match(r"\S+:\d+: ", str(error)):
+            error.args = (f"{current_label()}: {error}",)
+        raise
 
 
 def fail(message: str) -> NoReturn:

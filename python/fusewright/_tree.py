@@ -1,5 +1,6 @@
 """Converts between nested tuples, lists and dicts, and a flat list of their arrays and numbers."""
 
+import inspect
 import numbers
 import types
 import weakref
@@ -10,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from fusewright._core import Variable
+from fusewright._core import Node, Variable
 from fusewright._dim import Dim
-from fusewright._value import Value
+from fusewright._value import Value, to_node
 
 
 class Static(NamedTuple):
@@ -110,6 +111,38 @@ def _flatten(tree: Any, leaves: list[Any]) -> Arrangement:
 def flatten(tree: Any) -> tuple[Arrangement, list[Any]]:
     leaves: list[Any] = []
     return _flatten(tree, leaves), leaves
+
+
+def children_of(tree: Any) -> dict[Any, Any] | None:
+    """By key or position, in the order of `flatten`. None unless it is a tuple, a list or a dict."""
+    if isinstance(tree, dict):
+        return {key: tree[key] for key in _in_order(tree)}
+    return dict(enumerate(tree)) if isinstance(tree, tuple | list) else None
+
+
+def leaf_names(tree: Any, name: str) -> list[str]:
+    """What errors call each leaf, such as `params['w'][0]`."""
+    children = children_of(tree)
+    if children is None:
+        return [name] * is_leaf_type(type(tree))
+    return [x for key, child in children.items() for x in leaf_names(child, f"{name}[{key!r}]")]
+
+
+def argument_names(function: Any, count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [names[i] if i < len(names) else f"argument {i}" for i in range(count)]
+
+
+def nodes_in(tree: Any) -> list[Node]:
+    return list(map(to_node, flatten(tree)[1]))
+
+
+def arranged_as(model: Any, nodes: Iterable[Node]) -> Any:
+    return unflatten(flatten(model)[0], map(Value, nodes))
 
 
 def _value_of(given: Static) -> Any:

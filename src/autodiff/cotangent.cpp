@@ -65,11 +65,18 @@ Cotangent restrict_to(const Cotangent& cotangent, const Value& condition) {
   return {cotangent.value, cotangent.mask.defined() ? cotangent.mask & condition : condition};
 }
 
-Cotangent accumulate(const Cotangent& a, const Cotangent& b) {
+Value as_term(const Cotangent& cotangent, Filler filler) {
+  if (filler == Filler::zero || !cotangent.mask.defined()) return settle(cotangent);
+  return where(cotangent.mask, cotangent.value, value_of(filler));
+}
+
+Cotangent accumulate(const Cotangent& a, const Cotangent& b, Filler filler) {
   if (!a.value.defined()) return b;
-  if (!a.mask.defined() || !b.mask.defined()) return {settle(a) + settle(b)};
-  if (is_same(a.mask, b.mask)) return {a.value + b.value, a.mask, a.settled && b.settled};
-  return {settle(a) + settle(b), a.mask | b.mask, true};
+  const bool has_masks = a.mask.defined() && b.mask.defined();
+  if (has_masks && is_same(a.mask, b.mask))
+    return {a.value + b.value, a.mask, a.settled && b.settled};
+  const Value total = as_term(a, filler) + as_term(b, filler);
+  return has_masks ? Cotangent{total, a.mask | b.mask, filler == Filler::zero} : Cotangent{total};
 }
 
 bool has_mask_constant_along(const Cotangent& cotangent, const std::vector<int>& axes) {
@@ -81,8 +88,10 @@ bool has_mask_constant_along(const Cotangent& cotangent, const std::vector<int>&
 
 Cotangent mixed_along(const std::vector<int>& axes, const Cotangent& source, const Value& value) {
   if (!has_mask_constant_along(source, axes)) return {value};
-  const bool keeps_axes = std::ssize(axes) < source.mask.ndim();
-  return {value, broadcast_to(any(source.mask, axes, keeps_axes), value.shape())};
+  const Value rows = any(source.mask, axes, keepdims);
+  Shape lined_up = rows.shape();
+  lined_up.resize(value.ndim(), 1);
+  return {value, broadcast_to(reshape_to(rows, lined_up), value.shape())};
 }
 
 Cotangent sum_to(const Cotangent& cotangent, const Shape& shape) {

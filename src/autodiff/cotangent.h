@@ -22,12 +22,22 @@ struct Cotangent {
 Value settle(const Cotangent& cotangent);
 /// Narrows the mask to where `condition` holds too.
 Cotangent restrict_to(const Cotangent& cotangent, const Value& condition);
-Cotangent accumulate(const Cotangent& a, const Cotangent& b);
+/// What stands for the masked elements of a term, when cotangents are added.
+enum class Filler : std::uint8_t {
+  zero,
+  /// Adding -0.0 changes no bits, so where a mask turns out to be constant the addition goes too.
+  /// The total then has to be masked again.
+  minus_zero,
+};
+inline Value value_of(Filler filler) { return filler == Filler::zero ? Value(0) : Value(-0.0); }
+Value as_term(const Cotangent& cotangent, Filler filler);
+Cotangent accumulate(const Cotangent& a, const Cotangent& b, Filler filler);
 /// Whether the mask comes from a condition that was broadcast along these axes. Others, such as
 /// that of `relu`, seldom rule out a whole row, and are not worth a reduction.
 bool has_mask_constant_along(const Cotangent& cotangent, const std::vector<int>& axes);
 /// `value`, which mixes the elements of `source` along some axes and keeps the others. Under such a
-/// mask, a row counts if any of its elements does. Mixing every axis allows any shape.
+/// mask, a row counts if any of its elements does. Mixing the last axes allows any number of others
+/// in their place.
 Cotangent mixed_along(const std::vector<int>& axes, const Cotangent& source, const Value& value);
 /// The adjoint of broadcasting from `shape`.
 Cotangent sum_to(const Cotangent& cotangent, const Shape& shape);

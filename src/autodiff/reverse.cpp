@@ -1,5 +1,7 @@
 // Reverse mode: walks a graph from its outputs and builds the graph of its gradients.
 
+#include "autodiff/reverse.h"
+
 #include <fusewright/autodiff.h>
 #include <fusewright/ops.h>
 
@@ -22,7 +24,7 @@ using namespace detail;
 
 namespace {
 
-bool has_rule(const Node& node) { return node.op == Op::call && node.call().rule; }
+bool has_rule(const Node& node) { return node.op == Op::call && node.call().has_rule(); }
 
 /// The operands that a gradient can flow to.
 std::span<const Value> differentiated_operands(const Node& node) {
@@ -50,7 +52,8 @@ bool takes_work(const Node& node) {
 
 class Backpropagation {
  public:
-  Backpropagation(const std::vector<Value>& outputs, const std::vector<Value>& inputs) {
+  Backpropagation(const std::vector<Value>& outputs, const std::vector<Value>& inputs, Masks masks)
+      : masks_(masks), filler_(masks == Masks::kept_apart ? Filler::minus_zero : Filler::zero) {
     for (const Value& input : inputs) {
       for (const Value& version : versions_of(input)) wanted_.insert(&Node::of(version));
     }
@@ -65,7 +68,8 @@ class Backpropagation {
   void send(const Value& target, const Cotangent& cotangent) {
     if (!cotangent.value.defined()) return;
     Cotangent& total = cotangents_[target];
-    total = accumulate(total, cotangent);
+    total = accumulate(total, masks_ == Masks::applied ? Cotangent{settle(cotangent)} : cotangent,
+                       filler_);
   }
 
   /// At least how many nodes `run` will make: a call and its primitive for each derivative that
@@ -93,24 +97,27 @@ class Backpropagation {
       const Node& node = Node::of(*value);
       if (has_user_rule(node)) refuse_captured_inputs(node);
       if (auto slices = slices_.extract(&node))
-        send(*value, join_slices(node.shape, slices.mapped()));
+        send(*value, join_slices(node.shape, slices.mapped(), filler_));
       const Cotangent cotangent = cotangents_[node];
       if (!cotangent.value.defined() || !has_active_operand(node)) continue;
       const LabelScope label(node.label);
-      if (has_rule(node)) {
-        apply_rule(*value, cotangent);
-      } else {
+      if (!has_rule(node)) {
         differentiate(*value, cotangent);
+      } else if (node.call().tangent) {
+        transpose_rule(node, cotangent);
+      } else {
+        apply_rule(*value, cotangent);
       }
     }
   }
 
-  Value gradient(const Value& input) {
+  Cotangent cotangent_of(const Value& input) {
     Cotangent total;
     for (const Value& version : versions_of(input)) {
-      if (cotangents_[version].value.defined()) total = accumulate(total, cotangents_[version]);
+      if (cotangents_[version].value.defined())
+        total = accumulate(total, cotangents_[version], filler_);
     }
-    return total.value.defined() ? settle(total) : zeros_like(input);
+    return total;
   }
 
  private:
@@ -140,6 +147,10 @@ class Backpropagation {
         send(operands[i], {flipped(cotangent.value), flipped(cotangent.mask), cotangent.settled});
       } else if (node.op == Op::slice) {
         slices_[&Node::of(operands[i])].push_back({node.stride(), cotangent});
+      } else if (const std::optional<Cotangent> by_terms =
+                     masks_ != Masks::kept_apart ? std::nullopt
+                                                 : pull_back_terms(node, i, cotangent)) {
+        send(operands[i], *by_terms);
       } else {
         send(operands[i], node.op == Op::call || node.op == Op::concat
                               ? pieces[i]
@@ -163,14 +174,31 @@ class Backpropagation {
       const Value result = convert_to(results[i], {inputs[i].dtype()});
       if (call.elementwise && result.shape() == node.shape) {
         send(inputs[i], sum_to({result, cotangent.mask}, inputs[i].shape()));
-      } else if (result.shape() == inputs[i].shape() && !call.elementwise) {
-        send(inputs[i],
-             mixed_along(call.mixed_axes.value_or(sequence(output.ndim())), cotangent, result));
+      } else if (call.takes_stacks || (result.shape() == inputs[i].shape() && !call.elementwise)) {
+        const std::vector<int> mixed = call.mixed_axes.value_or(sequence(output.ndim()));
+        send(inputs[i], sum_to(mixed_along(mixed, cotangent, result), inputs[i].shape()));
       } else {
         fail("{}: the rule returned {} for input {}, where the shape {} is needed", call.name,
              type_of(results[i]), i,
              shape_string(call.elementwise ? node.shape : inputs[i].shape()));
       }
+    }
+  }
+
+  /// A tangent is linear in those of the arguments, so its own gradient is the derivative.
+  void transpose_rule(const Node& marker, const Cotangent& cotangent) {
+    const std::vector<Value> inputs(marker.operands.begin() + 1, marker.operands.end());
+    const std::vector<Value> tangents = linear_stand_ins(inputs);
+    const Value tangent = marker.call().tangent(inputs, tangents);
+    std::vector<Value> wanted;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (is_active(inputs[i])) wanted.push_back(tangents[i]);
+    }
+    Backpropagation inner({tangent}, wanted, masks_);
+    inner.send(tangent, cotangent);
+    inner.run();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (is_active(inputs[i])) send(inputs[i], inner.cotangent_of(tangents[i]));
     }
   }
 
@@ -189,12 +217,15 @@ class Backpropagation {
     for (const Value& value : topological_order(computed_from(marker), edges)) {
       if (wanted_.contains(&Node::of(value)) && !is_argument(Node::of(value))) {
         fail(
-            "custom_vjp: the forward function captures a value that is being differentiated; pass "
-            "it as an argument");
+            "{}: the forward function captures a value that is being differentiated; pass it as an "
+            "argument",
+            marker.call().name);
       }
     }
   }
 
+  Masks masks_;
+  Filler filler_;
   std::vector<Value> order_;
   std::unordered_set<const Node*> wanted_;
   std::uint64_t oldest_ = std::numeric_limits<std::uint64_t>::max();
@@ -219,6 +250,26 @@ Value seed_for(const Value& output, const Value& cotangent) {
 
 }  // namespace
 
+std::vector<Value> detail::linear_stand_ins(const std::vector<Value>& values) {
+  return mapped(values, [](const Value& value) {
+    return Node::of(value).weak ? convert_to(0, {value.dtype(), true}) : zeros_like(value);
+  });
+}
+
+std::vector<Value> detail::masked_gradients(const std::vector<Value>& outputs,
+                                            const std::vector<Value>& inputs,
+                                            const std::vector<Cotangent>& cotangents, Masks masks) {
+  Backpropagation backpropagation(outputs, inputs, masks);
+  // Each order of derivative multiplies a graph's size, so the last one would waste the most.
+  if (NodeBudget::is_open()) NodeBudget::require(backpropagation.least_nodes_made(outputs));
+  for (std::size_t i = 0; i < outputs.size(); ++i) backpropagation.send(outputs[i], cotangents[i]);
+  backpropagation.run();
+  return mapped(inputs, [&](const Value& input) {
+    const Cotangent total = backpropagation.cotangent_of(input);
+    return total.value.defined() ? settle(total) : zeros_like(input);
+  });
+}
+
 std::vector<Value> gradients(const std::vector<Value>& outputs, const std::vector<Value>& inputs,
                              const std::vector<Value>& cotangents) {
   if (cotangents.size() != outputs.size()) {
@@ -232,15 +283,11 @@ std::vector<Value> gradients(const std::vector<Value>& outputs, const std::vecto
           "is and 2 is not",
           type_of(input));
   }
-  Backpropagation backpropagation(outputs, inputs);
-  // Each order of derivative multiplies a graph's size, so the last one would waste the most.
-  if (NodeBudget::is_open()) NodeBudget::require(backpropagation.least_nodes_made(outputs));
+  std::vector<Cotangent> seeds(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (is_floating(outputs[i].dtype()))
-      backpropagation.send(outputs[i], {seed_for(outputs[i], cotangents[i])});
+    if (is_floating(outputs[i].dtype())) seeds[i].value = seed_for(outputs[i], cotangents[i]);
   }
-  backpropagation.run();
-  return mapped(inputs, [&](const Value& input) { return backpropagation.gradient(input); });
+  return masked_gradients(outputs, inputs, seeds, Masks::carried);
 }
 
 std::vector<Value> gradients(const Value& output, const std::vector<Value>& inputs,

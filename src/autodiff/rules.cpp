@@ -192,11 +192,6 @@ Cotangent pull_back_scatter(const Node& node, bool to_array, const Cotangent& co
   return restrict_to(picked, take_along_axis(last_writer, index, axis) == turn);
 }
 
-bool is_transposed(Value x) {
-  while (Node::of(x).op == Op::call) x = Value(Node::of(x).operands.front());
-  return Node::of(x).op == Op::transpose && Node::of(x).axes().back() != x.ndim() - 1;
-}
-
 Cotangent pull_back_matmul(const Node& node, int position, const Cotangent& cotangent) {
   const int summed = static_cast<int>(node.shape.size()) - 1 - position;
   const int kept = static_cast<int>(node.shape.size()) - 2 + position;
@@ -262,6 +257,26 @@ std::vector<Cotangent> pull_back_concat(const Node& node, const Cotangent& cotan
     start = stop;
   }
   return pieces;
+}
+
+std::optional<Cotangent> pull_back_terms(const Node& node, int position,
+                                         const Cotangent& cotangent) {
+  constexpr std::int64_t longest_side = 8;
+  if (node.op != Op::matmul || !cotangent.mask.defined() || is_half(node.dtype))
+    return std::nullopt;
+  // Term (i, k, j) is a[i, k] * b[k, j].
+  const Value operand = expand_dims(node.operands[position], position == 0 ? -1 : -3);
+  const Value other = expand_dims(node.operands[1 - position], position == 0 ? -3 : -1);
+  const Shape terms = broadcast_shapes("matmul", std::vector{operand, other});
+  const auto is_short = [](const Dim& side) {
+    return side.is_constant() && side.value() <= longest_side;
+  };
+  if (!std::all_of(terms.end() - 3, terms.end(), is_short)) return std::nullopt;
+  const Cotangent summed = sum_to({expand_dims(cotangent.value, -2) * other,
+                                   broadcast_to(expand_dims(cotangent.mask, -2), terms)},
+                                  operand.shape());
+  return rearranged(summed,
+                    [&](const Value& g) { return reshape_to(g, node.operands[position].shape()); });
 }
 
 Cotangent pull_back(const Value& output, int position, const Cotangent& cotangent) {

@@ -28,14 +28,14 @@ std::pair<bool, std::int64_t> rough_position(const Piece& slice) {
   return {!zeros.empty(), slice.stride.start.substitute(zeros).value()};
 }
 
-void join_along(const Shape& shape, int axis, std::vector<Piece> slices,
+void join_along(const Shape& shape, int axis, std::vector<Piece> slices, const Value& gap,
                 std::vector<Value>& terms) {
   // Looking further back for a run would take quadratic time on many overlapping windows.
   constexpr std::size_t runs_tried = 8;
   std::ranges::stable_sort(slices, {}, rough_position);
   const DType dtype = slices.front().value.dtype();
   const auto zeros = [&](const Dim& length) {
-    return full(with_size(shape, axis, length), 0, dtype);
+    return full(with_size(shape, axis, length), gap, dtype);
   };
   std::vector<Run> runs;
   for (const auto& [stride, value] : slices) {
@@ -63,7 +63,7 @@ void join_along(const Shape& shape, int axis, std::vector<Piece> slices,
 }
 
 /// The sum of the pieces, each in its place. For masks that is their union.
-Value joined(const Shape& shape, const std::vector<Piece>& slices) {
+Value joined(const Shape& shape, const std::vector<Piece>& slices, const Value& gap) {
   std::vector<Value> terms;
   std::map<int, std::vector<Piece>> by_axis;
   for (const Piece& slice : slices) {
@@ -74,7 +74,7 @@ Value joined(const Shape& shape, const std::vector<Piece>& slices) {
       terms.push_back(unslice(slice.value, axis, shape[axis], start, step));
     }
   }
-  for (auto& [axis, along] : by_axis) join_along(shape, axis, std::move(along), terms);
+  for (auto& [axis, along] : by_axis) join_along(shape, axis, std::move(along), gap, terms);
   Value total = terms.front();
   for (const Value& term : std::span(terms).subspan(1)) total += term;
   return total;
@@ -82,17 +82,21 @@ Value joined(const Shape& shape, const std::vector<Piece>& slices) {
 
 }  // namespace
 
-Cotangent join_slices(const Shape& shape, const std::vector<SliceCotangent>& slices) {
-  const bool has_mask = std::ranges::any_of(
-      slices, [](const SliceCotangent& slice) { return slice.cotangent.mask.defined(); });
+Cotangent join_slices(const Shape& shape, const std::vector<SliceCotangent>& slices,
+                      Filler filler) {
+  const bool has_mask =
+      filler != Filler::zero || std::ranges::any_of(slices, [](const SliceCotangent& slice) {
+        return slice.cotangent.mask.defined();
+      });
   std::vector<Piece> values;
   std::vector<Piece> masks;
   for (const auto& [stride, g] : slices) {
-    values.push_back({stride, settle(g)});
+    values.push_back({stride, as_term(g, filler)});
     if (has_mask)
       masks.push_back({stride, g.mask.defined() ? g.mask : full(g.value.shape(), true)});
   }
-  return {joined(shape, values), has_mask ? joined(shape, masks) : Value(), true};
+  return {joined(shape, values, value_of(filler)), has_mask ? joined(shape, masks, 0) : Value(),
+          filler == Filler::zero};
 }
 
 }  // namespace fusewright::detail

@@ -1,10 +1,9 @@
-// What `grad`, `value_and_grad`, `custom_vjp` and `stop_gradient` do to a traced function.
+// What `grad`, `value_and_grad` and `stop_gradient` do to a traced function.
 
 #include <fusewright/autodiff.h>
 #include <fusewright/ops.h>
 
 #include "graph/node.h"
-#include "graph/operations/promotion.h"
 #include "graph/shape.h"
 #include "process/fail.h"
 
@@ -34,22 +33,6 @@ Differentiated differentiate(const FlatFunction<Value>& f, Flat<Value> arguments
   }
   const Value output = f(std::move(arguments)).leaves.front();
   return {output, gradients(output, inputs)};
-}
-
-Value call_with_rule(const FlatFunction<Value>& forward, Flat<Value> arguments, const VjpRule& rule,
-                     CustomVjpOptions options) {
-  if (!rule) fail("custom_vjp: the rule is empty");
-  arguments.leaves = distinguish(arguments.leaves);
-  const Value output = forward(arguments).leaves.front();
-  for (const Value& argument : arguments.leaves) {
-    if (options.elementwise &&
-        broadcast_shapes(user_rule_name, std::vector{argument, output}) != output.shape()) {
-      fail("custom_vjp: an elementwise function cannot make {} from {}", type_of(output),
-           type_of(argument));
-    }
-  }
-  return mark({.name = user_rule_name, .rule = rule, .elementwise = options.elementwise},
-              arguments.leaves, output);
 }
 
 }  // namespace detail

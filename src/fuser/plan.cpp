@@ -15,7 +15,7 @@ namespace fusewright::detail {
 namespace {
 
 std::vector<Launch> launches_of(const LibraryCall& call) {
-  return {{.tasks = {{{element_count(call.arrays[2].shape)}}}}};
+  return {{.tasks = {{{element_count(call.arrays.back().shape)}}}}};
 }
 
 std::vector<Launch> launches_of(const RegionCall& /*call*/) { return {{}}; }
@@ -127,6 +127,9 @@ Plan make_plan(const Graph& given, const std::vector<Layout>& layouts, const Tar
   };
   take(make_updates_sparse(graph, updates));
   if (habits.needs_many_threads) take(split_long_scans(graph));
+  take(fold_uniform_masks(graph));
+  if (fuse) take(spell_out_small_arrays(graph));
+  take(deepen_summed_products(graph));
   take(widen_products(graph, target));
   take(move_channels(graph, target));
   take(expand_products(graph, target));

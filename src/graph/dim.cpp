@@ -151,6 +151,21 @@ Dim operator*(const Dim& a, const Dim& b) {
   return DimTerm::join(terms);
 }
 
+Dim operator/(const Dim& a, const Dim& b) {
+  if (b == 0) detail::fail("the size {} is divided by zero", a.str());
+  if (b == -1) return 0 - a;
+  if (const std::optional<Dim> quotient = detail::exact_quotient(a, b)) return *quotient;
+  const std::int64_t dividend = detail::fixed_size("dividing a size", a);
+  const std::int64_t divisor = detail::fixed_size("dividing by a size", b);
+  const bool rounds_up = dividend % divisor != 0 && (dividend < 0) != (divisor < 0);
+  return dividend / divisor - (rounds_up ? 1 : 0);
+}
+
+Dim operator%(const Dim& a, const Dim& b) {
+  const Dim quotient = a / b;
+  return detail::is_zero(a - quotient * b) ? 0 : a.value() - quotient * b.value();
+}
+
 bool operator==(const Dim& a, const Dim& b) {
   const bool same_terms = a.terms_ == b.terms_ || (a.terms_ && b.terms_ && *a.terms_ == *b.terms_);
   return same_terms ? a.constant_ == b.constant_ : detail::SizeWatch::are_equal(a, b);

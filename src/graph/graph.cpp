@@ -81,4 +81,26 @@ Graph rebuilt(const Graph& graph, const std::function<Value(int, Node)>& replace
   return Graph(trace);
 }
 
+Graph with_replacements(const Graph& graph, const std::map<const Node*, Value>& replacements) {
+  const auto edges = [&](const Node& node) {
+    const auto found = replacements.find(&node);
+    return found == replacements.end() ? computed_from(node) : std::span(&found->second, 1);
+  };
+  Trace trace = graph.trace();
+  NodeMap<Value> copies;
+  const auto copy_of = [&](const Value& value) { return copies[value]; };
+  for (const Value& value : topological_order(trace.outputs, edges)) {
+    const Node& original = Node::of(value);
+    Node node = original;
+    node.operands = mapped(edges(original), copy_of);
+    if (replacements.contains(&original) || node.op == Op::call) {
+      copies[original] = node.operands.front();
+    } else {
+      copies[original] = node.operands.empty() ? value : Node::make(std::move(node));
+    }
+  }
+  trace.outputs = mapped(trace.outputs, copy_of);
+  return Graph(trace);
+}
+
 }  // namespace fusewright::detail

@@ -83,4 +83,7 @@ struct Update {
 Graph rebuilt(const Graph& graph, const std::function<Value(int, Node)>& replace,
               const std::function<Value(const Value&)>& finish = std::identity());
 
+/// A copy in which other values, which may be built on its nodes, take the places of some.
+Graph with_replacements(const Graph& graph, const std::map<const Node*, Value>& replacements);
+
 }  // namespace fusewright::detail

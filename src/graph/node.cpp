@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <span>
 
 #include "graph/shape.h"
 #include "process/fail.h"
@@ -41,12 +42,21 @@ Value make_marker(std::shared_ptr<const Call> call, const std::vector<Value>& ar
   operands.push_back(expansion);
   std::ranges::copy_if(arguments, std::back_inserter(operands), &Value::defined);
   const Node& result = Node::of(expansion);
+  bool adapts = false;
+  bool is_named = !is_floating(result.dtype) || call->attributes.contains("dtype") ||
+                  call->replaced.defined() || call->is_mapped;
+  for (const Value& argument : std::span(operands).subspan(1)) {
+    const Node& given = Node::of(argument);
+    adapts = adapts || given.adapts;
+    is_named = is_named || (is_floating(given.dtype) && !given.weak && !given.adapts);
+  }
   return Node::make({.op = Op::call,
                      .dtype = result.dtype,
                      .shape = result.shape,
                      .operands = std::move(operands),
                      .payload = std::move(call),
-                     .weak = result.weak});
+                     .weak = result.weak,
+                     .adapts = adapts && !is_named});
 }
 
 }  // namespace
@@ -131,6 +141,17 @@ Value mark(Op named_as, const std::vector<Value>& arguments, const Value& expans
     return all;
   }();
   return make_marker((*calls)[static_cast<int>(named_as)], arguments, expansion);
+}
+
+Value adapting(const Value& marker) {
+  Node node = Node::of(marker);
+  node.adapts = true;
+  return Node::make(std::move(node));
+}
+
+bool is_transposed(Value x) {
+  while (Node::of(x).op == Op::call) x = Value(Node::of(x).operands.front());
+  return Node::of(x).op == Op::transpose && Node::of(x).axes().back() != x.ndim() - 1;
 }
 
 }  // namespace detail

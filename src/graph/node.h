@@ -24,7 +24,7 @@ struct Stride {
   friend bool operator==(const Stride&, const Stride&) = default;
 };
 
-/// The axis of a concat, a gather, a scatter, a scan or a sort.
+/// The axis of a concat, a gather, a scatter, a scan, a sort or a substitution.
 struct Along {
   int axis = 0;
   /// A scan runs from the end, and a sort descends.
@@ -71,6 +71,10 @@ struct Convolution {
   friend bool operator==(const Convolution&, const Convolution&) = default;
 };
 
+/// The tangent of a call's result, from its arguments and theirs.
+using TangentRule =
+    std::function<Value(const std::vector<Value>& inputs, const std::vector<Value>& tangents)>;
+
 /// What a marker records. Its first operand is the expansion, and the rest are the call's
 /// arguments.
 struct Call {
@@ -89,9 +93,21 @@ struct Call {
   Value replaced = {};
   /// The axes along which a `rule` that is not elementwise mixes elements, unless it may mix all.
   std::optional<std::vector<int>> mixed_axes = {};
+  /// Each argument is a stack of matrices, and their leading axes broadcast. The `rule` gives
+  /// gradients with the result's leading axes.
+  bool takes_stacks = false;
+  /// Replaces the derivative as `rule` does, but in forward mode.
+  TangentRule tangent = {};
+  /// `vmap` has added an axis, so the name and the attributes no longer say how to repeat it.
+  bool is_mapped = false;
+  /// Which of the operation's results it is, if that returns a list.
+  std::optional<int> item = {};
+
+  bool has_rule() const { return rule || tangent; }
 };
 
 inline constexpr std::string_view user_rule_name = "custom_vjp";
+inline constexpr std::string_view user_tangent_name = "custom_jvp";
 inline constexpr std::string_view stop_gradient_name = "stop_gradient";
 
 /// An input's name, a constant's value, a size, reduced or permuted axes, where a piece is placed,
@@ -108,6 +124,17 @@ using Label = std::shared_ptr<const std::string>;
 /// array's shape only along the axis. The operands of a `matmul` have its leading axes. Each `key`
 /// node is a random number of its own. Only a plan has a `region`, whose size is its number, and
 /// each `result` of it, whose size is its position.
+///
+/// Three primitives work on stacks of n by n matrices, and lie only beneath markers with rules:
+///
+/// - `lu` factors a matrix, with its columns reordered, into a lower triangle and an upper one
+/// whose
+///   diagonal is ones. Two more rows follow those: the old position of each column, and -1 or 1 for
+///   whether that step swapped two.
+/// - `cholesky` is that lower triangle for a symmetric matrix, with nothing reordered. Its other
+///   elements are unspecified, and so is all but the diagonal's sign unless it is positive
+///   definite.
+/// - `substitute` solves with a lower triangle, or an upper one if it is reversed.
 struct Node {
   Op op = Op::input;
   DType dtype = f32;
@@ -116,6 +143,9 @@ struct Node {
   Payload payload = {};
   /// A number, or a result of numbers alone. It has no axes, and is bool, i64 or f64.
   bool weak = false;
+  /// The marker of an array that was made with no dtype, or of a result of such arrays and numbers.
+  /// It has the default float, and takes any other float dtype that it meets.
+  bool adapts = false;
   Label label = {};
   /// `make` counts this up, so it is greater than those of the operands.
   std::uint64_t serial = 0;
@@ -143,8 +173,11 @@ inline bool is_scatter(const Node& node) {
   return node.op == Op::scatter || node.op == Op::scatter_add;
 }
 inline bool has_user_rule(const Node& node) {
-  return node.op == Op::call && node.call().name == user_rule_name;
+  return node.op == Op::call &&
+         (node.call().name == user_rule_name || node.call().name == user_tangent_name);
 }
+/// Whether a transpose moves the last axis.
+bool is_transposed(Value x);
 
 /// While it lives, this thread may make only so many nodes. A short file can ask for any number.
 class NodeBudget {
@@ -186,6 +219,8 @@ Value make_node(Op op, Shape shape, std::vector<Value> operands, Payload payload
 Value mark(Call call, const std::vector<Value>& arguments, const Value& expansion);
 /// The same for a call that has no attributes, and is named as a primitive is.
 Value mark(Op named_as, const std::vector<Value>& arguments, const Value& expansion);
+/// A marker of the default float that `adapts`.
+Value adapting(const Value& marker);
 
 std::int64_t example_bytes(const Node& node);
 inline bool is_same(const Value& a, const Value& b) { return &Node::of(a) == &Node::of(b); }

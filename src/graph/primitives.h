@@ -10,6 +10,7 @@ enum class Op : std::uint8_t {
   input, constant, size, iota, key, call,
   reshape, broadcast, transpose, slice, windows, concat, gather,
   place, assemble, scatter, scatter_add, argsort, region, result,
+  lu, cholesky, substitute,
   matmul, conv_input, conv_weight, conv,
   sum, prod, max, min, any,
   cumsum, cumprod, recurrence,
@@ -60,6 +61,8 @@ const Primitive& primitive(Op op);
 Op combiner_of(Op op);
 
 inline bool is_product(Op op) { return op >= Op::matmul && op <= Op::conv; }
+/// Whether a library, or the CPU's generated product, reads its operands from memory.
+inline bool is_linear_algebra(Op op) { return op >= Op::lu && op <= Op::conv; }
 inline bool is_convolution(Op op) { return is_product(op) && op != Op::matmul; }
 inline bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
 /// Whether computing it again beats storing it.

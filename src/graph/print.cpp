@@ -61,7 +61,8 @@ std::string call_string(const Call& call, std::vector<std::string> arguments) {
                      std::visit(AttributePrinter(), attributes.extract("shape").mapped()));
   for (const auto& [name, value] : attributes)
     arguments.push_back(name + "=" + std::visit(AttributePrinter(), value));
-  return fmt::format("{}({})", call.name, fmt::join(arguments, ", "));
+  return fmt::format("{}({}){}", call.name, fmt::join(arguments, ", "),
+                     call.item ? fmt::format("[{}]", *call.item) : "");
 }
 
 /// The call that makes a bare primitive. Gradients refer to those, inside the forward expansions.
@@ -125,7 +126,7 @@ class Printer {
   Printer(const Trace& trace, std::vector<Call>* rules) : trace_(trace), rules_(rules) {
     for (const Value& value : topological_order(trace.outputs, all_operands)) {
       const Node& node = Node::of(value);
-      if (node.weak && (node.op == Op::input || takes_number_argument(node)))
+      if ((node.weak || node.adapts) && (node.op == Op::input || takes_number_argument(node)))
         number_arguments_.insert(&node);
     }
   }
@@ -183,7 +184,8 @@ class Printer {
 
   /// A file's inputs are never weak, so a call on a number argument is spelt out with its casts.
   bool is_spelt_out(const Node& node) const {
-    return node.op == Op::call && !node.call().rule && takes_number_argument(node);
+    if (node.op != Op::call || has_user_rule(node)) return false;
+    return node.call().is_mapped || (!node.call().rule && takes_number_argument(node));
   }
 
   std::span<const Value> printed_operands(const Node& node) const {
@@ -228,8 +230,9 @@ class Printer {
     if (has_user_rule(node)) {
       if (rules_ == nullptr)
         fail(
-            "a graph file cannot hold a custom_vjp, whose derivative is code; take the gradient "
-            "before saving");
+            "a graph file cannot hold a {}, whose derivative is code; take the gradient before "
+            "saving",
+            node.call().name);
       rules_->push_back(node.call());
       return define(node, fmt::format("{}({}, {})", user_rule_name, rules_->size() - 1,
                                       fmt::join(arguments, ", ")));

@@ -112,11 +112,10 @@ int Interface::fault_buffer() const {
   return found == buffers.end() ? -1 : static_cast<int>(found - buffers.begin());
 }
 
-std::optional<Field> field_of(const Access& access, int axis, const std::vector<Access>& others) {
-  constexpr std::int64_t widest_record = 16;
+std::optional<Field> field_of(const Access& access, int axis, const std::vector<Access>& others,
+                              std::int64_t widest) {
   const Dim& stride = access.strides[axis];
-  if (!stride.is_constant() || stride.value() < 2 || stride.value() > widest_record)
-    return std::nullopt;
+  if (!stride.is_constant() || stride.value() < 2 || stride.value() > widest) return std::nullopt;
   const std::int64_t width = stride.value();
   std::vector<std::int64_t> distances{0};
   for (const Access& other : others) {
@@ -133,10 +132,13 @@ std::optional<Field> field_of(const Access& access, int axis, const std::vector<
     if (distance >= first + width) first = distance;
     last = distance;
   }
+  std::erase_if(distances,
+                [&](std::int64_t distance) { return distance < first || distance > last; });
   return Field{{access.buffer, access.offset + first, access.strides},
                static_cast<int>(-first),
                static_cast<int>(last - first + 1),
-               static_cast<int>(width)};
+               static_cast<int>(width),
+               static_cast<int>(std::ranges::unique(distances).begin() - distances.begin())};
 }
 
 std::vector<int> results_of(const Phase& phase, const Sweep& sweep) {

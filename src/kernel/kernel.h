@@ -15,6 +15,10 @@
 
 namespace fusewright::detail {
 
+/// The most arithmetic in a kernel that has no narrow place at which to cut it, in the costs of
+/// primitives.
+inline constexpr std::int64_t most_spelt_out_cost = 8000;
+
 /// Where a buffer lives during a call.
 struct Location {
   enum class Area : std::uint8_t { input, output, arena, fault };
@@ -148,7 +152,7 @@ struct CpuSchedule {
   int unroll = 1;
   /// Outputs bypass the cache.
   bool streams = false;
-  /// It does so little of its kernel's work that short code matters more than speed.
+  /// It has only the careful loop, since short code matters more to it than a quicker one would.
   bool is_minor = false;
   /// If set, accesses that are contiguous along this axis, and not along the vector axis, go
   /// through transposed tiles of this many lines.
@@ -347,11 +351,19 @@ struct Field {
   /// The fields from the first in use to the last, and those in a whole record.
   int span = 1;
   int width = 1;
+  /// How many fields are in use.
+  int used = 1;
+
+  /// Whether squares of so many records and fields are worth transposing.
+  bool fills_squares(int lanes) const { return span > 4 && span >= lanes && 2 * used >= span; }
 };
 
-/// Nothing unless `access` takes short steps along `axis`. `others` are the accesses that may be
-/// its fellow fields.
-std::optional<Field> field_of(const Access& access, int axis, const std::vector<Access>& others);
+inline constexpr std::int64_t widest_record = 1024;
+
+/// Nothing unless `access` takes steps of at most `widest` along `axis`. `others` are the accesses
+/// that may be its fellow fields.
+std::optional<Field> field_of(const Access& access, int axis, const std::vector<Access>& others,
+                              std::int64_t widest = 16);
 /// The values that a sweep stores or reduces.
 std::vector<int> results_of(const Phase& phase, const Sweep& sweep);
 /// The accesses of the loads that have no index and no guard.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "graph/shape.h"
 
@@ -38,10 +39,18 @@ LibraryCall LibraryCall::with_sizes(const SizeBindings& sizes) const {
   return result;
 }
 
+Dim LibraryCall::matrix_count() const {
+  return element_count({arrays.front().shape.begin(), arrays.front().shape.end() - 2});
+}
+
 std::string LibraryCall::str() const {
+  const auto type_of_operand = [&](const Strided& x) {
+    return type_string(operand_dtype, x.shape);
+  };
   return fmt::format(
-      "{}: {} and {} to {}", primitive(op).name, type_string(operand_dtype, arrays[0].shape),
-      type_string(operand_dtype, arrays[1].shape), type_string(dtype, arrays[2].shape));
+      "{}: {} to {}", primitive(op).name,
+      fmt::join(mapped(std::span(arrays).first(arrays.size() - 1), type_of_operand), " and "),
+      type_string(dtype, arrays.back().shape));
 }
 
 bool suits_library(Op product, const Strided& operand) {

@@ -9,7 +9,10 @@ namespace fusewright::detail {
 
 inline constexpr std::int64_t channel_block = 8;
 
-/// A product that oneDNN or cuBLAS computes. A convolution's image and result have their channels
+/// A product, a factorisation or a substitution that a library computes. The last two have dense
+/// arrays, and then a scratch buffer with room for each matrix's pivots and addresses.
+///
+/// A convolution's image and result have their channels
 /// last, unless the result has one axis more than the weight. That holds a block of channels. The
 /// image then has such an axis too, or else has its channels second.
 struct LibraryCall : Interface {
@@ -22,7 +25,12 @@ struct LibraryCall : Interface {
   Convolution convolution = {};
   /// A matrix product is added to what its result holds.
   bool accumulates = false;
+  /// Which triangle a substitution reads.
+  bool is_upper = false;
 
+  /// Of the square matrices that are the first operand.
+  const Dim& side() const { return arrays.front().shape.back(); }
+  Dim matrix_count() const;
   LibraryCall with_sizes(const SizeBindings& sizes) const;
   /// Such as "matmul: f32[64, 800] and f32[800, 500] to f32[64, 500]".
   std::string str() const;

@@ -16,6 +16,10 @@ Value narrowed(const Value& result, const std::vector<Value>& arguments) {
   return convert_to(result, floating(promote(arguments)));
 }
 
+Value diagonal_numbers(const Shape& shape) {
+  return iota({shape.back()}) - iota({shape.end()[-2], 1});
+}
+
 Value softmax_or_zeros(const Value& x) {
   const Value wide = widened(x);
   const Value largest = stop_gradient(max(wide, -1, keepdims));

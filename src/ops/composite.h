@@ -24,6 +24,9 @@ struct Deviations {
 };
 Deviations deviations_of(const Value& x, const Axes& axis);
 
+/// For each element of the last two axes, its column less its row.
+Value diagonal_numbers(const Shape& shape);
+
 /// Along the last axis. A row of minus infinities gives zeros, and not NaN.
 Value softmax_or_zeros(const Value& x);
 

@@ -86,6 +86,16 @@ void ArgumentReader::read(Axes& result) {
   result = axes;
 }
 
+void ArgumentReader::read(AxisPairs& result) {
+  Sections given;
+  read(given);
+  if (given.count) result.count = to_axis(*given.count);
+  const std::size_t count = given.positions.size();
+  if (count % 2 != 0) fail("{}: {} axes do not make pairs", operation_.name, count);
+  for (std::size_t i = 0; i < count; ++i)
+    (i < count / 2 ? result.first : result.second).push_back(to_axis(given.positions[i]));
+}
+
 void ArgumentReader::read(Sections& result) {
   result = std::holds_alternative<Shape>(peek())
                ? Sections(take<Shape>(""))

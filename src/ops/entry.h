@@ -12,6 +12,13 @@
 
 namespace fusewright::detail {
 
+/// The axes of a `tensordot`: how many, or two lists that were read as one.
+struct AxisPairs {
+  std::optional<int> count;
+  std::vector<int> first;
+  std::vector<int> second;
+};
+
 /// One call's arguments, which are read in the order of the operation's parameters.
 class ArgumentReader {
  public:
@@ -30,6 +37,7 @@ class ArgumentReader {
   void read(Dim& result);
   void read(Shape& result);
   void read(Axes& result);
+  void read(AxisPairs& result);
   void read(Sections& result);
   void read(PadWidths& result);
   void read(PerAxis& result);

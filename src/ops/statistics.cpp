@@ -86,8 +86,9 @@ Value logsumexp(const Value& x, const Axes& axis, bool keepdims) {
     const Value largest = stop_gradient(max(v, axis, true));
     const Value shift = where(isinf(largest), 0, largest);
     const Value total = sum(exp(v - shift), axis, true);
-    // A row of minus infinities has the gradient 0.
-    const Value result = where(total == 0, -HUGE_VAL, log(total)) + shift;
+    // A row of minus infinities has the gradient 0, and this way every other needs no mask.
+    const Value is_empty = total == 0;
+    const Value result = log(total + is_empty) + stop_gradient(where(is_empty, -HUGE_VAL, shift));
     return keepdims ? result : squeeze(result, resolve_axes("", axis, v));
   });
 }

@@ -1,6 +1,7 @@
 // The table of names that graph files and language bindings share.
 
 #include <fusewright/autodiff.h>
+#include <fusewright/linalg.h>
 
 #include "ops/entry.h"
 
@@ -26,6 +27,7 @@ constexpr auto unary_operations = std::to_array<std::pair<const char*, Unary>>({
     {"relu", relu}, {"relu6", relu6}, {"sigmoid", sigmoid}, {"logsigmoid", logsigmoid},
     {"silu", silu}, {"mish", mish}, {"selu", selu}, {"softplus", softplus}, {"softsign", softsign},
     {"at_least_f32", at_least_f32}, {"hardsigmoid", hardsigmoid}, {"hardswish", hardswish},
+    {"erfinv", erfinv}, {"lgamma", lgamma}, {"digamma", digamma},
 });
 
 constexpr auto binary_operations = std::to_array<std::pair<const char*, Binary>>({
@@ -37,8 +39,13 @@ constexpr auto binary_operations = std::to_array<std::pair<const char*, Binary>>
     {"greater_equal", greater_equal}, {"logical_and", logical_and}, {"logical_or", logical_or},
     {"logical_xor", logical_xor}, {"bitwise_and", bitwise_and}, {"bitwise_or", bitwise_or},
     {"bitwise_xor", bitwise_xor}, {"atan2", atan2}, {"arctan2", arctan2}, {"logaddexp", logaddexp},
+    {"hypot", hypot},
 });
 // clang-format on
+
+Value tensordot_by(const Value& a, const Value& b, const AxisPairs& axes) {
+  return axes.count ? tensordot(a, b, *axes.count) : tensordot(a, b, axes.first, axes.second);
+}
 
 }  // namespace
 
@@ -74,6 +81,11 @@ std::vector<Entry> make_table() {
   const std::array<Declared, 2> adaptive{{{"x"}, {"output_size"}}};
   std::vector<Entry> table{
       entry("full", full, {{"shape", "fill_value", {"dtype", none}}}),
+      entry("zeros", zeros, {{"shape", {"dtype", none}}}),
+      entry("ones", ones, {{"shape", {"dtype", none}}}),
+      entry("eye", eye, {{"n", {"m", none}, {"k", zero}, {"dtype", none}}}),
+      entry("linspace", linspace,
+            {{"start", "stop", {"num", 50 * one}, {"endpoint", true}, {"dtype", none}}}),
       entry("cast", cast, {{"x", "dtype"}}),
       entry("where", where, {{"condition", "a", "b"}}),
       entry("clip", clip, {{"x", {"min", none}, {"max", none}}}),
@@ -100,6 +112,9 @@ std::vector<Entry> make_table() {
       entry("sort", sort, ordering),
       entry("argsort", argsort, ordering),
       entry("topk", topk, {{"x", "k", last_axis, {"largest", true}}}),
+      entry("searchsorted", searchsorted, {{"a", "v", {"side", std::string("left")}}}),
+      entry("interp", interp, {{"x", "xp", "fp", {"left", none}, {"right", none}}}),
+      entry("diff", diff, {{"x", {"n", one}, last_axis}}),
       entry("iota", iota, {{"shape", first_axis, {"dtype", i64}}}),
       entry("arange", arange, {{"start", {"stop", none}, {"step", one}, {"dtype", i64}}}),
       entry("wrap_index", wrap_index,
@@ -136,6 +151,19 @@ std::vector<Entry> make_table() {
       entry("huber_loss", huber_loss, {{"x", "target", averaged, {"delta", 1.0}}}),
       entry("smooth_l1_loss", smooth_l1_loss, {{"x", "target", averaged, {"beta", 1.0}}}),
       entry("matmul", matmul, {{{"a"}, {"b"}}}),
+      entry("einsum", static_cast<Value (*)(const std::string&, const std::vector<Value>&)>(einsum),
+            {{{"subscripts"}, {"operands"}}}),
+      entry("tensordot", tensordot_by, {{"a", "b", {"axes", 2 * one}}}),
+      entry("outer", outer, {{{"a"}, {"b"}}}),
+      entry("cross", cross, {{"a", "b", last_axis}}),
+      entry("linalg.solve", linalg::solve, {{{"a"}, {"b"}}}),
+      entry("linalg.solve_triangular", linalg::solve_triangular,
+            {{"a", "b", {"trans", false}, {"lower", false}, {"unit_diagonal", false}}}),
+      entry("linalg.cholesky", linalg::cholesky, {{"a", {"upper", false}}}),
+      entry("linalg.inv", linalg::inv, {"a"}),
+      entry("linalg.det", linalg::det, {"a"}),
+      entry("linalg.slogdet", linalg::slogdet, {"a"}),
+      entry("linalg.trace", linalg::trace, {{"x", {"offset", zero}}}),
       entry("linear", linear, {{"x", "weight", bias}}),
       entry(
           "scaled_dot_product_attention", scaled_dot_product_attention,
@@ -167,6 +195,16 @@ std::vector<Entry> make_table() {
       entry("transpose", transpose, {{"x", {"axes", none}}}),
       entry("swapaxes", swapaxes, {{"x", "axis1", "axis2"}}),
       entry("flip", flip, {{"x", {"axis", none}}}),
+      entry("moveaxis", moveaxis, {{"x", "source", "destination"}}),
+      entry("roll", roll, {{"x", "shift", {"axis", none}}}),
+      entry("repeat",
+            static_cast<Value (*)(const Value&, const Shape&, std::optional<Axis>)>(repeat),
+            {{"x", "repeats", {"axis", none}}}),
+      entry("tile", tile, {{{"x"}, {"reps"}}}),
+      entry("diagonal", diagonal, {{"x", {"offset", zero}, {"axis1", zero}, {"axis2", one}}}),
+      entry("diag", diag, {{"x", {"k", zero}}}),
+      entry("tril", tril, {{"x", {"k", zero}}}),
+      entry("triu", triu, {{"x", {"k", zero}}}),
       entry("concat", concat, {{"xs", first_axis}}),
       entry("concatenate", concatenate, {{"xs", first_axis}}),
       entry("stack", stack, {{"xs", first_axis}}),

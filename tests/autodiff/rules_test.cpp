@@ -183,6 +183,12 @@ TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
                                                      "take",
                                                      "take_along_axis",
                                                      "linear",
+                                                     "cross",
+                                                     "diagonal",
+                                                     "tensordot",
+                                                     "tril",
+                                                     "triu",
+                                                     "interp",
                                                      "scaled_dot_product_attention"};
   int checked = 0;
   for (const Operation& operation : operations()) {
@@ -191,8 +197,9 @@ TEST_P(Gradients, OfEveryOperationMatchFiniteDifferencesToSecondOrder) {
       return !parameter.is_value && !parameter.default_value;
     };
     if (takes_more_than_floats.contains(operation.name) || operation.name == "stop_gradient" ||
-        operation.name.starts_with("conv") || operation.name.starts_with("bitwise") ||
-        operation.name == "invert" || std::ranges::any_of(operation.parameters, is_required))
+        operation.name.starts_with("conv") || operation.name.starts_with("linalg") ||
+        operation.name.starts_with("bitwise") || operation.name == "invert" ||
+        std::ranges::any_of(operation.parameters, is_required))
       continue;
     const bool positive = operation.name.starts_with("log") || operation.name.ends_with("sqrt") ||
                           operation.name.starts_with("pow") || operation.name == "kl_div" ||
@@ -255,6 +262,13 @@ TEST_P(Gradients, OfViewsReductionsAndIndexingMatchFiniteDifferencesToSecondOrde
         "scaled_dot_product_attention(x, x * x, x, is_causal=True)",
         "conv1d(x[None], x[:, None, :2], x[:, 0], 2, 1, groups=3)",
         "conv_transpose2d(x[None, None], x[None, None, :2], stride=2)",
+        "einsum('ij,kj,k->i', [x, x, x[:, 0]]) + tensordot(x, x) + diagonal(x, 1)",
+        "cross(x[:, :3], x[0, 2:]) * tril(x[:, 2:]) + triu(x[:, 1:4], 1)",
+        "interp(x, cumsum(exp(x[0])) - 4, x[1])",
+        "linalg.solve(x[:, :3], x) + linalg.solve_triangular(x[:, 1:4], x, trans=True)",
+        "linalg.cholesky(x @ transpose(x)) * linalg.inv(x[:, 2:])",
+        "linalg.det(x[:, :3]) * linalg.slogdet(x[:, 2:])[1] * linalg.trace(x)",
+        "linalg.det(transpose(x) @ x + eye(5))",
         "max_pool2d(x[None], 2, 1, 1)",
         "avg_pool1d(x, 3, 2, 1)"}) {
     const NamedTensors inputs{{"x", random_tensor({3, 5}, f64)}};

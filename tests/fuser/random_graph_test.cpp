@@ -255,22 +255,30 @@ void one_function_serves_every_size() {
   }
 }
 
-void smooth_graphs_and_their_gradients_agree() {
-  // Sorting has no derivative where it meets a tie, and views make many.
-  Vocabulary smooth{joined({layout_forms, smooth_forms}), {f64}};
+/// Sorting has no derivative where it meets a tie, and views make many.
+Vocabulary smooth_vocabulary(const std::vector<std::string>& more) {
+  Vocabulary smooth{joined({layout_forms, smooth_forms, more}), {f64}};
   std::erase_if(smooth.forms,
                 [](const std::string& form) { return form.find("argsort") != std::string::npos; });
-  smooth.forms.insert(smooth.forms.end(), {"scatter({0}, cast(keep, i32) - 1, {1}, -1)",
-                                           "scatter_add({0}, cast({0} > 1e9, i32), {0})"});
+  return smooth;
+}
+
+/// The mean of an empty slice is NaN, and large values drown the tolerance.
+void require_moderate(const std::vector<Tensor>& outputs, double limit) {
+  for (const Tensor& output : outputs) {
+    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
+                               [&](double value) { return std::abs(value) < limit; }));
+  }
+}
+
+void smooth_graphs_and_their_gradients_agree() {
+  const Vocabulary smooth = smooth_vocabulary({"scatter({0}, cast(keep, i32) - 1, {1}, -1)",
+                                               "scatter_add({0}, cast({0} > 1e9, i32), {0})"});
   Case random = generate(smooth, {1, 2, 3, 5, 17, 70});
   const std::vector<Tensor> inputs = random.inputs();
   const Program program = random.program(inputs);
   const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
-  // The mean of an empty slice is NaN, and large values drown finite differences.
-  for (const Tensor& output : expected) {
-    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
-                               [](double value) { return std::abs(value) < 1e3; }));
-  }
+  require_moderate(expected, 1e3);
   for (const bool fuse : {true, false}) {
     const std::vector<Tensor> actual = program.with_options({.fuse = fuse}).run(inputs);
     for (std::size_t i = 0; i < actual.size(); ++i)
@@ -297,6 +305,76 @@ void scratch_is_bounded_by_the_unfused_plan() {
       held += detail::element_count(spec.shape).value() * size_of(spec.dtype);
   }
   RC_ASSERT(program.explain(test_device).temporary_bytes <= multiple * held + padding);
+}
+
+using Values = std::vector<Value>;
+
+/// With short axes, the examples' arrays become scalars.
+void vmap_agrees_with_a_loop() {
+  Case random = generate(exact, *rc::gen::element(Sizes{1, 2, 3, 4}, Sizes{0, 2, 5, 17}), 2000);
+  const std::vector<Tensor> shared = random.inputs();
+  const Program program = random.program(shared);
+  const std::int64_t count = *rc::gen::element(1, 3, 21);
+  std::vector<Tensor> inputs = shared;
+  std::vector<std::optional<int>> axes(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (i != 1 && *rc::gen::element(true, false, false)) continue;
+    Sizes shape = shared[i].shape();
+    const int axis = *rc::gen::element(0, 0, static_cast<int>(shape.size()));
+    shape.insert(shape.begin() + axis, count);
+    inputs[i] = random_tensor(shape, shared[i].dtype(), -3, 3, i);
+    axes[i] = axis;
+    RC_LOG() << fmt::format("# input {} has {} examples along axis {}\n", i, count, axis);
+  }
+  const auto one = [&](const Values& example) { return program(example); };
+  const auto loop = [&](const Values& all) {
+    std::vector<Values> results(program.outputs().size());
+    for (int position = 0; position < count; ++position) {
+      Values example = all;
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        if (const std::optional<int> axis = axes[i])
+          example[i] = moveaxis(all[i], *axis, 0)[position];
+      }
+      for (auto list = results.begin(); const Value& result : one(example))
+        (list++)->push_back(result);
+    }
+    return detail::mapped(results, [](const Values& list) { return stack(list); });
+  };
+  require_identical(jit(vmap(one, axes), any_width())(inputs),
+                    jit(loop, {.reference = true})(inputs));
+}
+
+/// <u, J t> is <J^T u, t>, for each of several examples, and a Jacobian times t is J t.
+void jvp_agrees_with_vjp() {
+  Case random = generate(smooth_vocabulary({}), {1, 2, 3, 5}, 200);
+  const std::vector<Tensor> inputs = random.inputs();
+  const Program program = random.program(inputs);
+  const auto both = [&](const Values& given) {
+    const auto f = [&](const Values& x) { return program({given[0], x[0], x[1], x[2]}); };
+    const auto one = [&](const Value& phase) {
+      const auto like = [&](const Value& x) {
+        return sin(reshape(iota({detail::element_count(x.shape())}), x.shape()) + phase);
+      };
+      const auto dot = [](const Values& a, const Values& b) {
+        Value total = 0;
+        for (std::size_t i = 0; i < a.size(); ++i) total += sum(a[i] * b[i]);
+        return total;
+      };
+      const Values x{given[1] + phase / 9, copy(given[2]), copy(given[3])};
+      const Values t = detail::mapped(x, like);
+      const auto [y, pushed] = jvp(f, std::tuple{x}, std::tuple{t});
+      const Values u = detail::mapped(y, like);
+      const auto of_first = [&](const Value& first) { return f({first, x[1], x[2]}).back(); };
+      return std::tuple{dot(u, pushed), dot(gradients(f(x), x, u), t),
+                        tensordot(jacfwd(of_first)(x[0]), t[0], t[0].ndim()),
+                        jvp(of_first, x[0], t[0]).second};
+    };
+    return vmap(one)(iota({17}, 0, f64));
+  };
+  const auto [forward, reverse, by_jacobian, tangent] = jit(both, any_width())(inputs);
+  require_moderate({reverse, tangent}, 1e4);
+  require(forward, is_near(reverse, 1e-9, 1e-9));
+  require(by_jacobian, is_near(tangent, 1e-9, 1e-9));
 }
 
 SmallBlocks any_small_blocks() {
@@ -328,20 +406,14 @@ void require_blocks_change_nothing(const Program& program, const std::vector<Ten
 }
 
 void blocks_change_nothing() {
-  Vocabulary forms{joined({layout_forms, smooth_forms, product_forms, product_forms, product_forms,
-                           product_forms}),
-                   {f64}};
-  std::erase_if(forms.forms,
-                [](const std::string& form) { return form.find("argsort") != std::string::npos; });
+  const Vocabulary forms =
+      smooth_vocabulary(joined({product_forms, product_forms, product_forms, product_forms}));
   Case random = generate(forms, {*rc::gen::element(24, 37, 48, 70)});
   const std::vector<Tensor> inputs = random.inputs();
   const Program program = random.program(inputs);
   const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
-  // Large values drown the tolerance, and a NaN may stop spreading.
-  for (const Tensor& output : expected) {
-    RC_PRE(std::ranges::all_of(output.to_vector<double>(),
-                               [](double value) { return std::abs(value) < 1e4; }));
-  }
+  // A NaN may stop spreading.
+  require_moderate(expected, 1e4);
   require_blocks_change_nothing(program, inputs, expected, any_small_blocks());
 }
 
@@ -426,6 +498,12 @@ TEST(RandomGraphs, NeedLittleMoreScratchFusedThanUnfused) {
   check(scratch_is_bounded_by_the_unfused_plan, 100, 13);
 }
 
+TEST(RandomGraphs, GiveTheSameMappedAndInALoop) { check(vmap_agrees_with_a_loop, 120, 18); }
+
+TEST(RandomGraphs, HaveForwardDerivativesThatMatchTheReverseOnes) {
+  check(jvp_agrees_with_vjp, 40, 19);
+}
+
 void check_blocks(int graphs, int chains, std::uint64_t seed) {
   blocked_graphs = {};
   check(blocks_change_nothing, graphs, seed);
@@ -446,6 +524,12 @@ TEST_F(CudaRandomGraphs, NeedLittleMoreScratchFusedThanUnfused) {
 
 TEST_F(CudaRandomGraphs, GiveTheSameInBlocks) { check_blocks(50, 8, 16); }
 
+TEST_F(CudaRandomGraphs, GiveTheSameMappedAndInALoop) { check(vmap_agrees_with_a_loop, 15, 20); }
+
+TEST_F(CudaRandomGraphs, HaveForwardDerivativesThatMatchTheReverseOnes) {
+  check(jvp_agrees_with_vjp, 4, 21);
+}
+
 TEST_F(CudaRandomGraphs, StayRightWhenASizeVaries) {
   check(one_function_serves_every_size, 25, 11);
 }
@@ -465,6 +549,12 @@ TEST(LongRandomGraphs, OfExactOperationsMatchTheReferenceBitForBit) {
 }
 
 TEST(LongRandomGraphs, GiveTheSameInBlocks) { check_blocks(1500, 1500, 17); }
+
+TEST(LongRandomGraphs, GiveTheSameMappedAndInALoop) { check(vmap_agrees_with_a_loop, 2000, 22); }
+
+TEST(LongRandomGraphs, HaveForwardDerivativesThatMatchTheReverseOnes) {
+  check(jvp_agrees_with_vjp, 600, 23);
+}
 
 TEST(LongRandomGraphs, StayRightWhenASizeVaries) {
   check(one_function_serves_every_size, 1000, 12);

@@ -103,10 +103,12 @@ TEST(Apply, ChecksNamesAndAttributes) {
 
 TEST(Operations, AreAllDeclaredAndDocumented) {
   const std::string headers = contents_of(SOURCE_FOLDER "/include/fusewright/ops.h") +
+                              contents_of(SOURCE_FOLDER "/include/fusewright/linalg.h") +
                               contents_of(SOURCE_FOLDER "/include/fusewright/autodiff.h");
   const std::string manual = contents_of(SOURCE_FOLDER "/docs/operations.md");
   for (const Operation& operation : operations()) {
-    EXPECT_NE(headers.find((operation.returns_list ? "> " : "Value ") + operation.name + "("),
+    const std::string unqualified = operation.name.substr(operation.name.find('.') + 1);
+    EXPECT_NE(headers.find((operation.returns_list ? "> " : "Value ") + unqualified + "("),
               std::string::npos)
         << operation.name;
     EXPECT_TRUE(manual.find("`" + operation.name + "`") != std::string::npos ||

@@ -77,6 +77,17 @@ const std::map<std::string, std::string> special_calls{
     {"conv_transpose3d", "x[None, None, None], y[None, None, None, :1, :2], z[0, :1]"},
     {"conv_weight_gradient", "x[:, None], y[:, None, :5], [1, 1, 2]"},
     {"cross_entropy", "x, arange(4), label_smoothing=0.1"},
+    {"cross", "x[:, :3], y[:, 3:]"},
+    {"einsum", "'ij,kj->ik', [x, y]"},
+    {"interp", "x, sort(y[0]), z[0]"},
+    {"linalg.cholesky", "diag(abs(x[0]))"},
+    {"linalg.det", "tril(x[:, :4])"},
+    {"linalg.inv", "triu(x[:2, :2])"},
+    {"linalg.solve", "diag(x[:, 0]), y"},
+    {"linalg.solve_triangular", "diag(x[:, 0]), y"},
+    {"linalg.slogdet", "tril(x[:, :4])"},
+    {"linspace", "x[0], y[0], 5"},
+    {"searchsorted", "sort(x[0]), y"},
     {"group_norm", "x, 2, y[0], z[0]"},
     {"layer_norm", "x, y[0], z[0]"},
     {"linear", "x, y, z[0, :4]"},
@@ -89,14 +100,16 @@ const std::map<std::string, std::string> special_calls{
 /// These only move elements, or take no floats, or draw numbers.
 bool does_no_arithmetic(const std::string& name) {
   const std::vector<std::string> starts{
-      "arange",  "at_least_f32",    "bitwise",     "broadcast_to", "cast",     "concat",
-      "dropout", "embedding",       "expand_dims", "full",         "gather",   "invert",
-      "iota",    "max_pool",        "one_hot",     "pad",          "rand",     "reshape",
-      "slice",   "sliding_windows", "split",       "stack",        "swapaxes", "take",
-      "topk",    "unslice",         "wrap_index"};
-  return name == "scatter" || std::ranges::any_of(starts, [&](const std::string& start) {
-           return name.starts_with(start);
-         });
+      "arange",  "at_least_f32", "bitwise",   "broadcast_to", "cast",
+      "concat",  "dropout",      "embedding", "expand_dims",  "full",
+      "gather",  "invert",       "iota",      "max_pool",     "one_hot",
+      "pad",     "rand",         "reshape",   "slice",        "sliding_windows",
+      "split",   "stack",        "swapaxes",  "take",         "topk",
+      "unslice", "wrap_index",   "eye",       "moveaxis",     "repeat",
+      "roll",    "tile"};
+  return name == "scatter" || name == "zeros" || name == "ones" ||
+         std::ranges::any_of(starts,
+                             [&](const std::string& start) { return name.starts_with(start); });
 }
 
 std::vector<std::string> calls_of_all_operations() {
@@ -105,10 +118,11 @@ std::vector<std::string> calls_of_all_operations() {
     if (does_no_arithmetic(operation.name)) continue;
     const auto special = special_calls.find(operation.name);
     const auto arity = std::ranges::count_if(operation.parameters, &Parameter::is_value);
-    calls.push_back(fmt::format("{}({})", operation.name,
+    calls.push_back(fmt::format("{}({}){}", operation.name,
                                 special != special_calls.end()
                                     ? special->second
-                                    : std::string("x, y, z").substr(0, 3 * arity - 2)));
+                                    : std::string("x, y, z").substr(0, 3 * arity - 2),
+                                operation.returns_list ? "[1]" : ""));
   }
   return calls;
 }

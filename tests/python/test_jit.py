@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import operator
 import signal
 import subprocess
 import sys
@@ -32,7 +33,7 @@ def counted(function):
 
 def test_every_operation_of_the_table_is_a_function():
     for operation in fw._core.operations():
-        parameters = inspect.signature(getattr(fw, operation.name)).parameters
+        parameters = inspect.signature(operator.attrgetter(operation.name)(fw)).parameters
         assert list(parameters) == [parameter.name for parameter in operation.parameters]
 
 

@@ -33,6 +33,7 @@ def build_and_run(source, folder):
         ("README.md", "[ 0.1  3.  12. ]"),
         ("docs/python.md", "[2.0, 4.0]"),
         ("docs/products.md", "True\nTrue"),
+        ("docs/transforms.md", "(1000, 3, 3, 3, 3)\n1\n1.0 1.0"),
         ("docs/pytorch.md", "fallbacks: 0"),
     ],
 )

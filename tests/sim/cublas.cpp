@@ -72,6 +72,94 @@ void write(std::uint8_t* bytes, cudaDataType type, double value) {
   std::memcpy(bytes, &bits, size_of(type));
 }
 
+/// One of the column-major matrices whose addresses a table on the device lists.
+template <typename T>
+class Listed {
+ public:
+  Listed(simulator::Memory& memory, const T* const* table, int batch, int leading)
+      : memory_(memory), leading_(leading) {
+    std::memcpy(&first_, memory.bytes(reinterpret_cast<std::uint64_t>(table + batch), 8), 8);
+  }
+  T& operator()(std::int64_t row, std::int64_t column) const {
+    return *reinterpret_cast<T*>(
+        memory_.bytes(first_ + (row + column * leading_) * sizeof(T), sizeof(T)));
+  }
+
+ private:
+  simulator::Memory& memory_;
+  std::uint64_t first_ = 0;
+  int leading_;
+};
+
+cublasStatus_t queue(cublasHandle_t handle, const simulator::LibraryWork& work) {
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  return handle->context == current_context() &&
+                 fusewright_simulator_queue(handle->stream, work) == CUDA_SUCCESS
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_EXECUTION_FAILED;
+}
+
+void write_int(simulator::Memory& memory, const int* address, int value) {
+  std::memcpy(memory.bytes(reinterpret_cast<std::uint64_t>(address), sizeof(int)), &value,
+              sizeof(int));
+}
+
+template <typename T>
+cublasStatus_t factor(cublasHandle_t handle, int n, T* const* table, int leading, const int* pivots,
+                      const int* info, int count) {
+  if (n < 0 || count < 0 || leading < std::max(1, n) || info == nullptr)
+    return CUBLAS_STATUS_INVALID_VALUE;
+  return queue(handle, [=](simulator::Memory& memory) {
+    for (std::int64_t batch = 0; batch < count; ++batch) {
+      const Listed<T> a(memory, table, static_cast<int>(batch), leading);
+      int first_zero = 0;
+      for (int k = 0; k < n; ++k) {
+        int pivot = k;
+        for (int i = k; pivots != nullptr && i < n; ++i) {
+          if (std::abs(a(i, k)) > std::abs(a(pivot, k))) pivot = i;
+        }
+        if (pivots != nullptr) write_int(memory, pivots + batch * n + k, pivot + 1);
+        for (int j = 0; j < n; ++j) std::swap(a(k, j), a(pivot, j));
+        if (a(k, k) == 0 && first_zero == 0) first_zero = k + 1;
+        for (int i = k + 1; i < n; ++i) {
+          if (a(k, k) != 0) a(i, k) /= a(k, k);
+          for (int j = k + 1; j < n; ++j) a(i, j) -= a(i, k) * a(k, j);
+        }
+      }
+      write_int(memory, info + batch, first_zero);
+    }
+  });
+}
+
+template <typename T>
+cublasStatus_t substitute(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t fill,
+                          cublasOperation_t operation, cublasDiagType_t diagonal, int m, int n,
+                          const T* alpha, const T* const* triangles, int triangle_leading,
+                          T* const* table, int leading, int count) {
+  if (side != CUBLAS_SIDE_RIGHT || operation != CUBLAS_OP_N || diagonal != CUBLAS_DIAG_NON_UNIT)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (std::min({m, n, count}) < 0 || triangle_leading < std::max(1, n) || leading < std::max(1, m))
+    return CUBLAS_STATUS_INVALID_VALUE;
+  return queue(handle, [=, scale = *alpha](simulator::Memory& memory) {
+    const auto column = [&](int step) {
+      return fill == CUBLAS_FILL_MODE_UPPER ? step : n - 1 - step;
+    };
+    for (int batch = 0; batch < count; ++batch) {
+      const Listed<T> a(memory, triangles, batch, triangle_leading);
+      const Listed<T> b(memory, table, batch, leading);
+      for (int step = 0; step < n; ++step) {
+        const int j = column(step);
+        for (int i = 0; i < m; ++i) {
+          T rest = scale * b(i, j);
+          for (int known = 0; known < step; ++known)
+            rest -= b(i, column(known)) * a(column(known), j);
+          b(i, j) = rest / a(j, j);
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 extern "C" {
@@ -111,8 +199,6 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           const void* beta, void* C, cudaDataType Ctype, int ldc,
                                           long long strideC, int batchCount,
                                           cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
-  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
-  if (handle->context != current_context()) return CUBLAS_STATUS_EXECUTION_FAILED;
   const Matrices a{A, Atype, transa != CUBLAS_OP_N, lda, strideA};
   const Matrices b{B, Btype, transb != CUBLAS_OP_N, ldb, strideB};
   const Matrices c{C, Ctype, false, ldc, strideC};
@@ -146,9 +232,33 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
       write(result, Ctype, scale * total + (keep == 0 ? 0 : keep * read(result, Ctype)));
     }
   };
-  return fusewright_simulator_queue(handle->stream, multiply) == CUDA_SUCCESS
-             ? CUBLAS_STATUS_SUCCESS
-             : CUBLAS_STATUS_EXECUTION_FAILED;
+  return queue(handle, multiply);
+}
+
+cublasStatus_t cublasSgetrfBatched(cublasHandle_t handle, int n, float* const A[], int lda, int* P,
+                                   int* info, int batchSize) {
+  return factor(handle, n, A, lda, P, info, batchSize);
+}
+
+cublasStatus_t cublasStrsmBatched(cublasHandle_t handle, cublasSideMode_t side,
+                                  cublasFillMode_t uplo, cublasOperation_t trans,
+                                  cublasDiagType_t diag, int m, int n, const float* alpha,
+                                  const float* const A[], int lda, float* const B[], int ldb,
+                                  int batchCount) {
+  return substitute(handle, side, uplo, trans, diag, m, n, alpha, A, lda, B, ldb, batchCount);
+}
+
+cublasStatus_t cublasDgetrfBatched(cublasHandle_t handle, int n, double* const A[], int lda, int* P,
+                                   int* info, int batchSize) {
+  return factor(handle, n, A, lda, P, info, batchSize);
+}
+
+cublasStatus_t cublasDtrsmBatched(cublasHandle_t handle, cublasSideMode_t side,
+                                  cublasFillMode_t uplo, cublasOperation_t trans,
+                                  cublasDiagType_t diag, int m, int n, const double* alpha,
+                                  const double* const A[], int lda, double* const B[], int ldb,
+                                  int batchCount) {
+  return substitute(handle, side, uplo, trans, diag, m, n, alpha, A, lda, B, ldb, batchCount);
 }
 
 }  // extern "C"

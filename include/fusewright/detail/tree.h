@@ -1,7 +1,8 @@
 #pragma once
 
-// Converts between nested tuples and vectors, and a flat list of their leaves.
+// Converts between nested tuples, vectors and structs, and a flat list of their leaves.
 
+#include <fusewright/detail/fields.h>
 #include <fusewright/error.h>
 
 #include <array>
@@ -21,9 +22,6 @@ template <typename T>
 inline constexpr bool is_vector = false;
 template <typename T>
 inline constexpr bool is_vector<std::vector<T>> = true;
-
-template <typename T>
-concept TupleLike = requires { std::tuple_size<T>::value; };
 
 /// `Tree` with each leaf's type replaced by `Leaf`.
 template <typename Tree, typename Leaf>
@@ -50,6 +48,40 @@ struct WithLeaves<std::array<T, N>, Leaf> {
   using Type = std::array<Rebind<T, Leaf>, N>;
 };
 
+/// The fields of `S` with other leaves. It is a tuple, and converts to and from any struct with
+/// such fields.
+template <typename S, typename Leaf>
+struct Fields : Rebind<FieldsOf<S>, Leaf> {
+  using Tuple = Rebind<FieldsOf<S>, Leaf>;
+  using Tuple::Tuple;
+
+  template <PlainStruct Other>
+    requires std::is_constructible_v<Tuple, FieldsOf<Other>>
+  Fields(const Other& other) : Tuple(fields_of(other)) {}
+
+  template <PlainStruct Other>
+    requires std::is_constructible_v<FieldsOf<Other>, Tuple>
+  operator Other() const {
+    return std::apply([](const auto&... fields) { return Other{fields...}; },
+                      static_cast<const Tuple&>(*this));
+  }
+};
+
+template <PlainStruct S, typename Leaf>
+struct WithLeaves<S, Leaf> {
+  using Type = std::conditional_t<std::is_same_v<Rebind<FieldsOf<S>, Leaf>, FieldsOf<S>>, S,
+                                  Fields<S, Leaf>>;
+};
+template <template <typename> typename S, typename T, typename Leaf>
+  requires PlainStruct<S<T>>
+struct WithLeaves<S<T>, Leaf> {
+  using Type = S<Rebind<T, Leaf>>;
+};
+template <typename S, typename Old, typename Leaf>
+struct WithLeaves<Fields<S, Old>, Leaf> {
+  using Type = Rebind<S, Rebind<Old, Leaf>>;
+};
+
 /// The length of each vector in a tree, in the order of a walk.
 using Lengths = std::vector<std::int64_t>;
 
@@ -60,6 +92,8 @@ void flatten(const Tree& tree, LeafList& leaves, LengthList& lengths) {
     for (const auto& item : tree) flatten(item, leaves, lengths);
   } else if constexpr (TupleLike<Tree>) {
     std::apply([&](const auto&... items) { (flatten(items, leaves, lengths), ...); }, tree);
+  } else if constexpr (PlainStruct<Tree>) {
+    flatten(fields_of(tree), leaves, lengths);
   } else {
     leaves.emplace_back(tree);
   }
@@ -68,12 +102,17 @@ void flatten(const Tree& tree, LeafList& leaves, LengthList& lengths) {
 /// Consumes the fronts of `leaves` and `lengths`.
 template <typename Tree, typename Leaf>
 void unflatten_into(Tree& tree, std::span<Leaf>& leaves, std::span<const std::int64_t>& lengths) {
-  if constexpr (is_vector<Tree>) {
+  // A leaf may itself be a tree.
+  constexpr bool is_branch = !std::is_same_v<Tree, Leaf>;
+  if constexpr (is_branch && is_vector<Tree>) {
     tree.resize(static_cast<std::size_t>(lengths.front()));
     lengths = lengths.subspan(1);
     for (auto& item : tree) unflatten_into(item, leaves, lengths);
-  } else if constexpr (TupleLike<Tree>) {
+  } else if constexpr (is_branch && TupleLike<Tree>) {
     std::apply([&](auto&... items) { (unflatten_into(items, leaves, lengths), ...); }, tree);
+  } else if constexpr (is_branch && PlainStruct<Tree>) {
+    auto fields = fields_of(tree);
+    unflatten_into(fields, leaves, lengths);
   } else {
     tree = std::move(leaves.front());
     leaves = leaves.subspan(1);
@@ -108,6 +147,10 @@ inline constexpr bool has_fixed_size = !is_vector<Tree>;
 template <typename... Ts>
 inline constexpr bool has_fixed_size<std::tuple<Ts...>> =
     std::conjunction_v<std::bool_constant<has_fixed_size<Ts>>...>;
+template <PlainStruct S>
+inline constexpr bool has_fixed_size<S> = has_fixed_size<FieldsOf<S>>;
+template <typename S, typename Leaf>
+inline constexpr bool has_fixed_size<Fields<S, Leaf>> = has_fixed_size<S>;
 
 inline void check_argument_count(std::size_t expected, std::size_t given) {
   if (expected == given) return;
@@ -151,3 +194,11 @@ std::function<std::vector<Leaf>(std::vector<Leaf>)> list_function(
 }
 
 }  // namespace fusewright::detail
+
+template <typename S, typename Leaf>
+struct std::tuple_size<fusewright::detail::Fields<S, Leaf>>
+    : std::tuple_size<fusewright::detail::FieldsOf<S>> {};
+
+template <std::size_t Position, typename S, typename Leaf>
+struct std::tuple_element<Position, fusewright::detail::Fields<S, Leaf>>
+    : std::tuple_element<Position, typename fusewright::detail::Fields<S, Leaf>::Tuple> {};

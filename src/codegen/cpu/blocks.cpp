@@ -154,8 +154,10 @@ Vec BlockEmitter::load(const Scope& scope, const Access& access) const {
   if (phase_.is_turned(access))
     return builder_.load(turned_place(scope, access, false), scope.parts);
   const std::optional<Field> field =
-      scope.mask ? std::nullopt : field_of(access, phase_.vector_axis, plain_loads_);
-  return field && shuffles_pay(builder_, *field)
+      field_of(access, phase_.vector_axis, plain_loads_, widest_record);
+  if (field && field->fills_squares(builder_.lanes()))
+    return load_wide_field(place(scope, field->record), *field, scope.parts, scope.last_lane);
+  return field && !scope.mask && shuffles_pay(builder_, *field)
              ? load_field(place(scope, field->record), *field, scope.parts)
              : builder_.load(place(scope, access), scope.parts);
 }
@@ -224,27 +226,35 @@ std::vector<Store> BlockEmitter::store_whole_records(const Scope& scope,
     if (store.is_plain() && !phase_.is_turned(store.access)) accesses.push_back(store.access);
   }
   for (const Access& access : accesses) {
-    const std::optional<Field> field = field_of(access, phase_.vector_axis, accesses);
-    if (!field || field->position != 0 || !shuffles_pay(builder_, *field)) continue;
+    const std::optional<Field> field =
+        field_of(access, phase_.vector_axis, accesses, widest_record);
+    if (!field || field->position != 0) continue;
+    const bool is_wide = field->fills_squares(builder_.lanes());
+    if (!is_wide && (scope.mask || !shuffles_pay(builder_, *field))) continue;
+    const int count = is_wide ? field->span : field->width;
     std::vector<Vec> fields;
     std::vector<Store> rest = stores;
     bool streamed = false;
-    for (Access next = access; std::ssize(fields) < field->width; next.offset = next.offset + 1) {
+    for (Access next = access; std::ssize(fields) < count; next.offset = next.offset + 1) {
       const auto found = std::ranges::find(rest, next, &Store::access);
       if (found == rest.end()) break;
       fields.push_back(scope[found->value]);
       streamed = is_streamed(*found);
       rest.erase(found);
     }
-    if (std::ssize(fields) < field->width) continue;
-    store_records(place(scope, access), fields, scope.parts, streamed);
+    if (std::ssize(fields) < count) continue;
+    if (is_wide) {
+      store_wide_records(place(scope, access), fields, scope.parts, scope.last_lane);
+    } else {
+      store_records(place(scope, access), fields, scope.parts, streamed);
+    }
     stores = std::move(rest);
   }
   return stores;
 }
 
 void BlockEmitter::store(const Scope& scope, const Block& block) const {
-  for (const Store& store : scope.mask ? block.stores : store_whole_records(scope, block.stores)) {
+  for (const Store& store : store_whole_records(scope, block.stores)) {
     if (store.is_plain() && phase_.is_turned(store.access)) {
       builder_.store(turned_place(scope, store.access, true), scope[store.value], scope.parts,
                      false);

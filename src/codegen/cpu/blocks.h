@@ -19,6 +19,8 @@ struct Scope {
   int parts = 1;
   /// The lanes that exist, if not all do. There is then one part.
   std::optional<Vec> mask = {};
+  /// With a mask, the number of the last of those, as a scalar.
+  std::optional<Vec> last_lane = {};
 
   bool knows(AxisMask axes) const;
   Vec operator[](int value) const { return values[value].value_or(Vec()); }

@@ -67,14 +67,16 @@ llvm::Intrinsic::ID intrinsic(Op op) {
 
 }  // namespace
 
-Builder::Builder(llvm::Module& module, const Cpu& cpu)
-    : cpu_(cpu), state_(new State{module, lanes()}) {}
+Builder::Builder(llvm::Module& module, const Cpu& cpu) : cpu_(cpu), state_(new State{module}) {}
 
 Builder::~Builder() = default;
 
-void Builder::define(const std::string& name,
+int Builder::lanes() const { return state_->lanes; }
+
+void Builder::define(const std::string& name, int lanes,
                      const std::function<void(const Vec&, const Vec&)>& body) {
   auto& ir = state_->ir;
+  state_->lanes = lanes;
   auto* type = llvm::FunctionType::get(
       ir.getVoidTy(), {ir.getPtrTy(), ir.getPtrTy(), ir.getInt64Ty(), ir.getInt64Ty()}, false);
   llvm::Function* function = state_->function =
@@ -237,7 +239,8 @@ Vec Builder::call(const std::string& function, const std::vector<Vec>& arguments
   auto& ir = state_->ir;
   imports_.insert(function);
   llvm::Type* piece = ir.getDoubleTy();
-  if (!by_lane) piece = llvm::FixedVectorType::get(piece, lanes() / 2);
+  const int per_register = cpu_.vector_bits / 64;
+  if (!by_lane) piece = llvm::FixedVectorType::get(piece, per_register);
   const auto callee = state_->module.getOrInsertFunction(
       function, llvm::FunctionType::get(piece, std::vector(arguments.size(), piece), false));
   return each_part(f64, {&arguments.front(), &arguments.back()}, [&](int part) {
@@ -257,15 +260,15 @@ Vec Builder::call(const std::string& function, const std::vector<Vec>& arguments
            });
       return get(result)[0];
     }
-    std::vector<llvm::Value*> halves;
-    for (const int start : {0, lanes() / 2}) {
+    std::vector<llvm::Value*> registers;
+    for (int start = 0; start < lanes(); start += per_register) {
       for (std::size_t i = 0; i < pieces.size(); ++i) {
         pieces[i] = ir.CreateShuffleVector(arguments[i][part],
-                                           llvm::createSequentialMask(start, lanes() / 2, 0));
+                                           llvm::createSequentialMask(start, per_register, 0));
       }
-      halves.push_back(ir.CreateCall(callee, pieces));
+      registers.push_back(ir.CreateCall(callee, pieces));
     }
-    return llvm::concatenateVectors(ir, halves);
+    return registers.size() == 1 ? registers.front() : llvm::concatenateVectors(ir, registers);
   });
 }
 

@@ -73,12 +73,13 @@ class Builder {
   ~Builder();
 
   const Cpu& cpu() const { return cpu_; }
-  int lanes() const { return cpu_.vector_bits / 32; }
+  /// Those of the function that is being defined.
+  int lanes() const;
   /// The symbols of the functions outside the module that it calls.
   const std::set<std::string>& imports() const { return imports_; }
 
   /// Defines a `PhaseFunction`. `body` gets the range of tasks.
-  void define(const std::string& name,
+  void define(const std::string& name, int lanes,
               const std::function<void(const Vec& begin, const Vec& end)>& body);
   llvm::Value* buffer_argument(int position, const std::string& name);
   Vec size_argument(int position);

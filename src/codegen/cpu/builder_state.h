@@ -11,7 +11,7 @@ namespace fusewright::detail::cpu {
 
 struct Builder::State {
   llvm::Module& module;
-  int lanes;
+  int lanes = 1;
   llvm::IRBuilder<> ir{module.getContext()};
   llvm::Function* function = nullptr;
   /// Before AVX-512, LLVM would branch on each lane of a masked gather or scatter. The lanes that

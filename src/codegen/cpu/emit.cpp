@@ -62,6 +62,7 @@ class PhaseEmitter {
     scope.position[phase_.vector_axis] = position;
     if (!is_multiple_of(phase_.extent(phase_.vector_axis), phase_.lanes))
       scope.mask = builder_.mask_for(end - position);
+    if (scope.mask) scope.last_lane = end - position - 1;
     return scope;
   }
 
@@ -275,7 +276,7 @@ class PhaseEmitter {
 
 void emit_phase(Builder& builder, const Kernel& kernel, const Phase& phase,
                 const std::string& name) {
-  builder.define(name, [&](const Vec& begin, const Vec& end) {
+  builder.define(name, phase.lanes, [&](const Vec& begin, const Vec& end) {
     PhaseEmitter(builder, kernel, phase).emit({begin, end});
   });
 }

@@ -34,6 +34,14 @@ Place neighbours_at(Place place, int offset) {
   return place;
 }
 
+/// Neighbouring fields of one record, from the field `first` on.
+Place fields_in(const Place& records, int record, int first, const std::optional<Vec>& last) {
+  Builder& builder = *records.offset.builder;
+  const Vec number = last ? at_most(*last, record) : builder.index(record);
+  return {records.base, records.dtype, records.offset + number * records.stride + first,
+          builder.index(1)};
+}
+
 }  // namespace
 
 Vec identity_for(Builder& builder, Op combiner, DType dtype) {
@@ -98,7 +106,7 @@ std::vector<Vec> transposed(std::vector<Vec> square) {
 
 /// Only AVX-512 draws from two whole vectors in one instruction.
 bool shuffles_pay(const Builder& builder, const Field& field) {
-  return builder.lanes() == 16 || field.width <= 4;
+  return field.width <= (builder.cpu().vector_bits == 512 ? 16 : 4);
 }
 
 Vec load_field(const Place& records, const Field& field, int parts) {
@@ -136,6 +144,39 @@ void store_records(const Place& records, const std::vector<Vec>& fields, int par
       })[0];
     }
     builder.store(neighbours_at(records, first * lanes), batch, batch.count, streamed);
+  }
+}
+
+Vec load_wide_field(const Place& records, const Field& field, int parts,
+                    const std::optional<Vec>& last) {
+  Builder& builder = *records.offset.builder;
+  const int lanes = builder.lanes();
+  // The last square overlaps the one before it. LLVM merges what the fields of one square repeat.
+  const int first = std::min(field.position / lanes * lanes, field.span - lanes);
+  Vec result{&builder, records.dtype, parts};
+  for (int part = 0; part < parts; ++part) {
+    const std::vector<Vec> square = mapped(sequence(lanes, part * lanes), [&](int record) {
+      return builder.load(fields_in(records, record, first, last), 1);
+    });
+    result.parts[part] = transposed(square)[field.position - first][0];
+  }
+  return result;
+}
+
+void store_wide_records(const Place& records, const std::vector<Vec>& fields, int parts,
+                        const std::optional<Vec>& last) {
+  Builder& builder = *records.offset.builder;
+  const int lanes = builder.lanes();
+  const int count = static_cast<int>(fields.size());
+  for (int part = 0; part < parts; ++part) {
+    for (int start = 0; start < count; start += lanes) {
+      const int first = std::min(start, count - lanes);
+      const std::vector<Vec> square = transposed(
+          mapped(sequence(lanes, first), [&](int field) { return fields[field].part(part); }));
+      // Backwards, so that a repeated record ends with its own values.
+      for (int lane = lanes - 1; lane >= 0; --lane)
+        builder.store(fields_in(records, part * lanes + lane, first, last), square[lane], 1, false);
+    }
   }
 }
 

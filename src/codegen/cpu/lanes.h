@@ -29,4 +29,11 @@ Vec load_field(const Place& records, const Field& field, int parts);
 /// Writes whole records, given all their fields in order.
 void store_records(const Place& records, const std::vector<Vec>& fields, int parts, bool streamed);
 
+/// The same two for records that fill squares. Lanes past `last`, if that is given, repeat its
+/// record.
+Vec load_wide_field(const Place& records, const Field& field, int parts,
+                    const std::optional<Vec>& last);
+void store_wide_records(const Place& records, const std::vector<Vec>& fields, int parts,
+                        const std::optional<Vec>& last);
+
 }  // namespace fusewright::detail::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// The common f32 functions as inline polynomials, which stay in registers.
+// The common functions as inline polynomials, which stay in registers.
 
 #include <map>
 #include <optional>
@@ -26,7 +26,7 @@ class Maths {
   const std::optional<Vec>& unusual() const { return unusual_; }
 
  private:
-  /// A number as the sum of two floats, to about 31 bits.
+  /// A number as the sum of two floats: to about 31 bits for f32, and 63 for f64.
   struct TwoFloats {
     Vec high;
     Vec low;
@@ -35,7 +35,7 @@ class Maths {
   const TwoFloats& log2_of_magnitude(const Vec& x);
   Vec exponential(const Vec& x);
   Vec exponential_minus_one(const Vec& x);
-  Vec logarithm(const Vec& x, double per_bit);
+  Vec logarithm(const Vec& x, Op op);
   Vec logarithm_of_one_plus(const Vec& x);
   Vec power(const Vec& x, const Vec& y);
   Vec sine(const Vec& x, Op op);

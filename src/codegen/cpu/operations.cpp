@@ -120,9 +120,7 @@ Vec emit_operation(Op op, DType dtype, const std::vector<Vec>& operands, Maths& 
   }
   if (primitive(op).exact && op != Op::fmod)
     return operands.size() == 1 ? builder.unary(op, a) : builder.binary(op, a, b);
-  if (dtype == f32) {
-    if (const std::optional<Vec> inlined = maths.emit(op, operands)) return *inlined;
-  }
+  if (const std::optional<Vec> inlined = maths.emit(op, operands)) return *inlined;
   return call_library(op, operands);
 }
 

@@ -362,9 +362,13 @@ std::string emit_source(std::span<const Step> steps) {
   std::vector<std::string> functions;
   for (const Step& step : steps) {
     const std::vector<Buffer>& buffers = interface_of(step).buffers;
-    if (const auto* call = std::get_if<LibraryCall>(&step))
-      functions.push_back(fmt::format("// cuBLAS computes {} from {} and {}. {}\n", buffers[2].name,
-                                      buffers[0].name, buffers[1].name, call->str()));
+    if (const auto* call = std::get_if<LibraryCall>(&step)) {
+      const std::size_t result = call->arrays.size() - 1;
+      functions.push_back(
+          fmt::format("// cuBLAS computes {} from {}. {}\n", buffers[result].name,
+                      fmt::join(mapped(std::span(buffers).first(result), &Buffer::name), " and "),
+                      call->str()));
+    }
     if (const auto* call = std::get_if<RegionCall>(&step))
       functions.push_back(fmt::format(
           "// What is named after {} runs on one block of rows at a time.\n", call->name));

@@ -10,6 +10,11 @@ struct Binary {
   std::string cubin;
   /// Warnings, and ptxas's count of registers and spills.
   std::string log;
+
+  /// What the driver loads.
+  const std::string& image_for(const std::string& arch) const {
+    return arch.starts_with("sm_") ? cubin : ptx;
+  }
 };
 
 /// Empty if NVRTC can be used. It is opened on first use, so the build needs no CUDA Toolkit.

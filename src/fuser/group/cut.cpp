@@ -2,12 +2,15 @@
 #include <unordered_set>
 
 #include "fuser/group/partition.h"
+#include "kernel/kernel.h"
 
 namespace fusewright::detail {
 namespace {
 
 /// Compile time grows faster than a kernel's length.
 constexpr int max_cost = 2000;
+/// A longer kernel is better than a cut which would store more values than this.
+constexpr std::size_t narrow_cut = 4;
 /// Recomputation may triple this. With scratch buffers, that still fits CUDA's 4,096 bytes of
 /// parameters.
 constexpr std::size_t max_buffers = 128;
@@ -20,10 +23,12 @@ std::size_t fitting_prefix(const Graph& graph, const Dataflow& flow, const std::
   std::unordered_set<int> read;
   std::unordered_map<int, int> uses_left;
   int cost = 0;
+  std::int64_t limit = max_cost;
   int reductions = 0;
   std::size_t best = 1;
-  for (std::size_t i = 0; i < members.size() && cost <= max_cost && read.size() <= max_buffers;
-       ++i) {
+  for (std::size_t i = 0; i < members.size() && read.size() <= max_buffers; ++i) {
+    if (cost > max_cost && uses_left.size() > narrow_cut) limit = most_spelt_out_cost + max_cost;
+    if (cost > limit) break;
     const int node = members[i];
     if (graph[node].kind() == Kind::reduction && ++reductions > max_reductions) break;
     cost += flow.cost[node];
@@ -35,7 +40,12 @@ std::size_t fitting_prefix(const Graph& graph, const Dataflow& flow, const std::
         uses_left.erase(inside);
       }
     }
-    uses_left[node] = uses[node];
+    // The pieces of a concat share its buffer.
+    if (graph[node].op == Op::place) {
+      read.insert(flow.container[node]);
+    } else {
+      uses_left[node] = uses[node];
+    }
     if (read.size() + uses_left.size() <= max_buffers) best = i + 1;
   }
   return best;

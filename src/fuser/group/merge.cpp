@@ -19,7 +19,7 @@ const char* barrier_between(const Node& producer, const Node& consumer, const So
   if (producer.op == Op::assemble || consumer.op == Op::assemble)
     return "the second reads an array that the first assembles";
   if (producer.kind() == Kind::fixed || consumer.kind() == Kind::fixed)
-    return "a sort or a scatter is a kernel of its own";
+    return "a sort, a scatter or a large solve is a kernel of its own";
   return source.walk
              ? nullptr
              : "the second reads the first's result through a slice, windows, a concat or a gather";

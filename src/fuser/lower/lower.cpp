@@ -415,12 +415,13 @@ Sort lower_sort(const Graph& graph, int sort) {
           node.along().reversed};
 }
 
-LibraryCall lower_product(const Graph& graph, int product, const Layouts& layouts) {
+LibraryCall lower_library_call(const Graph& graph, int product, const Layouts& layouts) {
   LibraryCall call{{"", {}, {product}},
                    graph[product].op,
                    graph[product].dtype,
                    graph[product].operands.front().dtype()};
-  if (call.op != Op::matmul) call.convolution = graph[product].convolution();
+  if (is_convolution(call.op)) call.convolution = graph[product].convolution();
+  if (call.op == Op::substitute) call.is_upper = graph[product].along().reversed;
   for (const int operand : graph.operands(product)) {
     const int array = array_behind(graph, operand);
     const auto layout = layouts.find(array);
@@ -438,6 +439,9 @@ LibraryCall lower_product(const Graph& graph, int product, const Layouts& layout
   call.accumulates = combine_of(layouts, product) != Op::copy;
   call.buffers.push_back(
       {"", Buffer::Role::output, call.dtype, graph[product].shape, true, product});
+  if (!is_product(call.op))
+    call.buffers.push_back(
+        {"", Buffer::Role::scratch, i64, {call.matrix_count(), call.side() + 3}});
   return call;
 }
 
@@ -492,8 +496,8 @@ Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Lay
     if (graph[first].op == Op::argsort) return {lower_sort(graph, first), {}};
     if (graph[first].op == Op::region)
       return {RegionCall{{"", {}, {first}}, static_cast<int>(graph[first].size().value())}, {}};
-    if (is_product(graph[first].op)) {
-      const LibraryCall call = lower_product(graph, first, layouts);
+    if (is_linear_algebra(graph[first].op)) {
+      const LibraryCall call = lower_library_call(graph, first, layouts);
       return is_generated(call.op, target) ? generated(call) : Lowered{call, {}};
     }
     if (graph[first].kind() == Kind::fixed) {

@@ -42,6 +42,7 @@ struct Signature {
 };
 
 std::optional<Signature> signature_of(const Node& node) {
+  if (node.op == Op::substitute) return std::nullopt;
   const int rank = static_cast<int>(node.shape.size());
   Signature signature;
   for (const Value& operand : node.operands)

@@ -53,8 +53,31 @@ std::vector<Seed> seeds_of(const Survey& survey) {
   return seeds;
 }
 
+/// Where a product's rows are a few for each example, as tangents are: the seed with one row for
+/// each example. The work that those few share then fits the blocks too.
+std::optional<Shape> by_examples(const Survey& survey, const Seed& seed) {
+  constexpr std::int64_t most_per_example = 16;
+  constexpr std::int64_t least_examples = 512;
+  std::vector<int> forms = survey.users[seed.node];
+  std::erase_if(forms, [&](int user) { return survey.graph[user].op != Op::reshape; });
+  forms.push_back(seed.node);
+  for (const int form : forms) {
+    const Shape shape = squeezed(survey.graph[form].shape);
+    if (seed.shape.size() == 2 && shape.size() > 2 && shape.back() == seed.shape.back() &&
+        magnitude(shape.front()) >= least_examples &&
+        magnitude(element_count({shape.begin() + 1, shape.end() - 1})) <= most_per_example)
+      return Shape{shape.front(), element_count({shape.begin() + 1, shape.end()})};
+  }
+  return std::nullopt;
+}
+
 /// Blocks cut the seed's rows, unless its columns or, to save much memory, a batch axis do more.
 std::pair<Draft, Verdict> best_draft(const Survey& survey, const Seed& seed) {
+  if (const std::optional<Shape> shape = by_examples(survey, seed)) {
+    Draft draft = grow(survey, seed.node, *shape, 0);
+    const Verdict verdict = judge(survey, draft);
+    if (verdict.blocking && verdict.blocking->is_parallel) return {std::move(draft), verdict};
+  }
   std::pair<Draft, Verdict> best;
   const int last = static_cast<int>(seed.shape.size()) - 1;
   std::vector<int> choices{last - 1, last};
@@ -74,28 +97,6 @@ std::pair<Draft, Verdict> best_draft(const Survey& survey, const Seed& seed) {
     if (best.second.blocking && !best.first.leaves_wide_work) break;
   }
   return best;
-}
-
-Graph with_replacements(const Graph& graph, const std::map<const Node*, Value>& replacements) {
-  const auto edges = [&](const Node& node) {
-    const auto found = replacements.find(&node);
-    return found == replacements.end() ? computed_from(node) : std::span(&found->second, 1);
-  };
-  Trace trace = graph.trace();
-  std::unordered_map<const Node*, Value> copies;
-  const auto copy_of = [&](const Value& value) { return copies.at(&Node::of(value)); };
-  for (const Value& value : topological_order(trace.outputs, edges)) {
-    const Node& original = Node::of(value);
-    Node node = original;
-    node.operands = mapped(edges(original), copy_of);
-    if (replacements.contains(&original) || node.op == Op::call) {
-      copies[&original] = node.operands.front();
-    } else {
-      copies[&original] = node.operands.empty() ? value : Node::make(std::move(node));
-    }
-  }
-  trace.outputs = mapped(trace.outputs, copy_of);
-  return simplify(Graph(trace));
 }
 
 /// Finds regions that have no bearing on each other, so that one copy of the graph takes them all.
@@ -126,7 +127,7 @@ class Round {
       }
     }
     return replacements_.empty() ? std::nullopt
-                                 : std::optional(with_replacements(graph, replacements_));
+                                 : std::optional(simplify(with_replacements(graph, replacements_)));
   }
 
  private:

@@ -19,6 +19,18 @@ Rewritten make_updates_sparse(const Graph& graph, const std::vector<Update>& upd
 /// starts from the total of those before it. One block of a GPU would otherwise walk a whole row.
 Rewritten split_long_scans(const Graph& graph);
 
+/// Replaces the small masks that follow from positions alone, and are the same everywhere, with
+/// constants. A Jacobian's basis leaves those once its elements have been mixed.
+Rewritten fold_uniform_masks(const Graph& graph);
+
+/// Spells out work on the small arrays of each row, such as 3-vectors and 6 by 6 matrices, as
+/// elementwise work on their elements. Slices, stacks and products then end no kernel, lanes lie
+/// across the rows, and an element that is known to be masked costs nothing.
+Rewritten spell_out_small_arrays(const Graph& graph);
+
+/// Turns the sum of a batch of matrix products into one deeper product.
+Rewritten deepen_summed_products(const Graph& graph);
+
 /// Converts the half-precision operands of the products that oneDNN will compute.
 Rewritten widen_products(const Graph& graph, const Target& target);
 

@@ -79,7 +79,7 @@ class StoreExposer {
   }
 
   Value rebuild(int number, Node node) {
-    if (is_product(node.op) || node.op == Op::region) {
+    if (is_linear_algebra(node.op) || node.op == Op::region) {
       for (Value& operand : node.operands) operand = readable(node.op, operand);
     }
     const std::vector<int>& operands = graph_.operands(number);

@@ -195,10 +195,13 @@ class Arranger {
     std::vector<CentredSum> recentred;
     if (policy_.habits.recentres && contiguous) recentred = centred_sums(nest_, partial);
     const std::int64_t reach = reach_of(lead.over);
+    std::int64_t cost = 0;
+    for (const Instruction& instruction : nest_.instructions)
+      cost += instruction.axes == result_.domain ? primitive(instruction.op).cost : 0;
     result_.workers = policy_.split(
         {count_of(result_.domain & ~lead.over), reach, contiguous, (lead.over & swept_again_) != 0,
          joins_workers(nest_, lead, buffers_),
-         count_of(lead.over) * bytes_loaded_for(lead.operands.front()), !recentred.empty()});
+         count_of(lead.over) * bytes_loaded_for(lead.operands.front()), !recentred.empty(), cost});
     if (!result_.workers) return false;
     // Each phase then leaves fewer partial results than it was given.
     WorkerCount& workers = *result_.workers;

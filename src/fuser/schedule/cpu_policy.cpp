@@ -131,6 +131,27 @@ bool is_minor(const Phase& phase, const Kernel& kernel) {
   });
 }
 
+/// With nothing narrower than f64, twice the lanes would only take twice the registers.
+int lanes_for(const Phase& phase, const Target& target) {
+  const auto has = [&](DType dtype) {
+    return std::ranges::count(phase.instructions, dtype, &Instruction::dtype) > 0;
+  };
+  const bool is_wide = !phase.product && has(f64) && !has(f32) && !has(f16) && !has(bf16);
+  return std::max(4, target.vector_bits / (is_wide ? 64 : 32));
+}
+
+/// Records take no masked accesses, so the careful loop is nearly as quick as a second would be.
+bool is_long_work_on_records(const Phase& phase) {
+  constexpr std::size_t least_instructions = 200;
+  if (phase.instructions.size() < least_instructions) return false;
+  std::vector<Access> accesses;
+  for_each_access(phase, [&](const Access& access) { accesses.push_back(access); });
+  return std::ranges::any_of(accesses, [&](const Access& access) {
+    const std::optional<Field> field = field_of(access, phase.vector_axis, accesses, widest_record);
+    return field && field->fills_squares(phase.lanes);
+  });
+}
+
 /// The outermost inner axis that is long enough for all the workers.
 int axis_to_split(const Phase& phase) {
   const auto is_long = [&](const Dim& extent) {
@@ -172,7 +193,10 @@ class CpuPolicy final : public Policy {
       return rows.contiguous || rows.are_partial || rows.length < 32
                  ? std::nullopt
                  : std::optional(runs_in_turn());
-    WorkerCount count{"", 0, task_elements, tasks_wanted / rows.count};
+    constexpr std::int64_t ordinary_cost = 256;
+    const std::int64_t grain =
+        task_elements / std::clamp<std::int64_t>(rows.cost / ordinary_cost * 4, 1, 64);
+    WorkerCount count{"", 0, grain, tasks_wanted / rows.count};
     if (!rows.contiguous) {
       count.grain = lines_per_worker(rows.length, rows.count, rows.swept_again ? 64 : 16);
       count.most = most_accumulating_workers;
@@ -208,8 +232,8 @@ class CpuPolicy final : public Policy {
 
   void finish(Phase& phase, Kernel& kernel) const override {
     CpuSchedule& schedule = phase.cpu();
-    phase.lanes = target.vector_bits / 32;
-    schedule.is_minor = is_minor(phase, kernel);
+    phase.lanes = lanes_for(phase, target);
+    schedule.is_minor = is_minor(phase, kernel) || is_long_work_on_records(phase);
     plan_turning(phase, kernel);
     keep_costly_values(phase, kernel, target);
     schedule.unroll = vectors_in_flight(phase);

@@ -26,6 +26,8 @@ struct Rows {
   std::int64_t bytes = 0;
   /// True if workers would make two sweeps over their shares, which then must stay on the chip.
   bool are_recentred = false;
+  /// The arithmetic for each element.
+  std::int64_t cost = 0;
 };
 
 /// A policy's answers that are the same for every kernel.

@@ -42,6 +42,14 @@ std::vector<int> inverse_of(const std::vector<int>& order) {
   return inverse;
 }
 
+Value axis_moved(const Value& x, int from, int to) {
+  if (from == to) return x;
+  std::vector<int> order = sequence(x.ndim());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
 Value merged_last(const Value& x, const std::vector<int>& axes) {
   Shape shape = without_axes(x.shape(), axes);
   shape.push_back(reduced_count(x, axes));

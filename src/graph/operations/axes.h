@@ -25,6 +25,8 @@ Dim reduced_count(const Value& x, const std::vector<int>& axes);
 std::vector<int> axes_moved_last(int rank, const std::vector<int>& axes);
 /// The order that undoes a transpose.
 std::vector<int> inverse_of(const std::vector<int>& order);
+/// `to` is its position in the result.
+Value axis_moved(const Value& x, int from, int to);
 /// Moves `axes` to the end, and merges them into one.
 Value merged_last(const Value& x, const std::vector<int>& axes);
 

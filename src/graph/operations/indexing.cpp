@@ -6,6 +6,7 @@
 
 #include "graph/operations/axes.h"
 #include "graph/operations/promotion.h"
+#include "graph/passes/random_keys.h"
 #include "graph/scalar.h"
 #include "graph/shape.h"
 #include "process/fail.h"
@@ -122,7 +123,7 @@ Value argsort(const Value& x, Axis axis, bool descending) {
               transpose(order, swapped));
 }
 
-Value random_key() { return mark({"random_key"}, {}, Node::make({.op = Op::key, .dtype = i64})); }
+Value random_key() { return mark({"random_key"}, {}, KeyScope::draw()); }
 
 Value random_bits(const Value& key, const Value& position) {
   const Shape shape = broadcast_shapes("random_bits", std::vector{key, position});

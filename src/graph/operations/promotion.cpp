@@ -60,14 +60,17 @@ std::string broadcast_hint(const Shape& a, const Shape& b) {
 Promoted promote(std::span<const Value> values) {
   DType tensors = bool_;
   DType numbers = bool_;
+  DType adapting = bool_;
   bool weak = true;
   for (const Value& value : values) {
     const Node& node = Node::of(value);
-    DType& common = node.weak ? numbers : tensors;
+    DType& for_arrays = node.adapts ? adapting : tensors;
+    DType& common = node.weak ? numbers : for_arrays;
     common = common_dtype(common, node.dtype);
     weak = weak && node.weak;
   }
   if (weak) return {numbers, true};
+  if (!is_floating(tensors)) tensors = common_dtype(tensors, adapting);
   return {category(numbers) > category(tensors) ? stored_dtype({numbers, true}) : tensors, false};
 }
 

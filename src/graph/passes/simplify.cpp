@@ -214,12 +214,26 @@ class Simplifier {
       if (is_empty(x.shape())) return constant(node, identity_of(combiner_of(node.op), node.dtype));
       if (element_count(node.shape) == element_count(x.shape()))
         return like(node, Op::reshape, {x});
+      if (node.op == Op::any) return any_of_repeats(node, x);
     } else if (node.kind() == Kind::scan || node.op == Op::argsort) {
       if (x.shape()[node.along().axis] == 1) return node.op == Op::argsort ? constant(node, {}) : x;
     } else if (is_empty(x.shape())) {
       return node.operands.front();
     }
     return std::nullopt;
+  }
+
+  /// Masks are often broadcasts. A named axis may be empty, and so stays.
+  Rewritten any_of_repeats(const Node& node, const Value& x) {
+    const auto is_fixed = [&](int axis) { return x.shape()[axis].is_constant(); };
+    if (is_constant(x, 0) || (is_op(x, Op::constant) && std::ranges::all_of(node.axes(), is_fixed)))
+      return constant(node, Node::of(x).constant());
+    if (!is_op(x, Op::broadcast) || !std::ranges::all_of(node.axes(), is_fixed))
+      return std::nullopt;
+    Node narrow = node;
+    narrow.operands = {first_operand(x)};
+    narrow.shape = without_axes(first_operand(x).shape(), node.axes());
+    return like(node, Op::broadcast, {add(std::move(narrow))});
   }
 
   Rewritten fold(const Node& node) {
@@ -321,6 +335,10 @@ class Simplifier {
 Graph simplify(const Graph& graph) {
   Simplifier simplifier;
   return rebuilt(graph, [&](int /*number*/, Node node) { return simplifier.add(std::move(node)); });
+}
+
+std::function<Value(Node)> make_simplifier() {
+  return [simplifier = Simplifier()](Node node) mutable { return simplifier.add(std::move(node)); };
 }
 
 Graph with_own_outputs(const Graph& graph) {

@@ -9,6 +9,7 @@
 
 #include "graph/operations/promotion.h"
 #include "graph/shape.h"
+#include "ops/subscripts.h"
 #include "process/fail.h"
 
 namespace fusewright::detail {
@@ -333,52 +334,20 @@ Value Evaluator::item_of_list(const Expression& expression) {
 
 Value Evaluator::subscript(const Expression& expression) {
   if (is_list(expression.children.front())) return item_of_list(expression);
-  Value x = value(expression.children.front());
-  const std::span<const Expression> items = std::span(expression.children).subspan(1);
-  const auto ellipses =
-      std::ranges::count_if(items, [](const Expression& item) { return is_name(item, "..."); });
-  const auto indexed =
-      std::ranges::count_if(items, [](const Expression& item) { return !is_name(item, "None"); }) -
-      ellipses;
-  if (indexed > x.ndim()) fail("{} indices are too many for {}", indexed, type_of(x));
-  if (ellipses > 1) fail("an index may have only one '...'");
-  const int skipped = x.ndim() - static_cast<int>(indexed);
-  int axis = 0;
-  for (const Expression& item : items) {
-    if (is_name(item, "...")) {
-      axis += skipped;
-    } else if (is_name(item, "None")) {
-      x = expand_dims(x, axis++);
-    } else if (item.form == Form::slice) {
-      const auto is_omitted = [](const Expression& part) { return is_name(part, "None"); };
-      if (!std::ranges::all_of(item.children, is_omitted)) {
-        x = slice(x, axis, optional_size(item.children[0]), optional_size(item.children[1]),
-                  optional_size(item.children[2]).value_or(1).value());
-      }
-      ++axis;
-    } else if (!size(item)) {
-      // NumPy pairs several index arrays element by element, and may move their axes to the front.
-      const auto picks = std::ranges::count_if(items, [](const Expression& other) {
-        return other.form != Form::slice && !is_name(other, "...") && !is_name(other, "None");
-      });
-      if (picks > 1)
-        throw Mistake{
-            item.position,
-            "an index array can only stand beside slices; use take_along_axis, or index twice"};
-      const Value index = value(item);
-      x = take(x, index, axis);
-      axis += index.ndim();
-    } else {
-      const Dim index = required_size(item);
-      const Value picked =
-          slice(x, axis, index, index == -1 ? std::nullopt : std::optional(index + 1));
-      if (picked.shape()[axis] != 1)
-        throw Mistake{item.position, fmt::format("index {} is out of range for axis {} of {}",
-                                                 index.str(), axis, type_of(x))};
-      x = squeeze(picked, axis);
-    }
-  }
-  return x;
+  const Value x = value(expression.children.front());
+  const std::span<const Expression> written = std::span(expression.children).subspan(1);
+  const std::vector<Subscript> items = mapped(written, [&](const Expression& item) -> Subscript {
+    if (is_name(item, "...")) return ellipsis;
+    if (is_name(item, "None")) return newaxis;
+    if (item.form == Form::slice)
+      return Slice{optional_size(item.children[0]), optional_size(item.children[1]),
+                   optional_size(item.children[2]).value_or(1).value()};
+    if (const std::optional<Dim> position = size(item)) return *position;
+    return value(item);
+  });
+  SubscriptWalk walk(x, items);
+  for (std::size_t i = 0; i < items.size(); ++i) at(written[i], [&] { walk.step(items[i]); });
+  return walk.result();
 }
 
 }  // namespace fusewright::detail

@@ -27,12 +27,24 @@ std::size_t number_length(std::string_view rest) {
   return length;
 }
 
+/// Only the name of a function that is called, such as `linalg.solve(`, may have a dot.
+std::size_t name_length(std::string_view rest) {
+  const auto end_of_word = [&](std::size_t start) {
+    return std::find_if_not(rest.begin() + start, rest.end(), is_word) - rest.begin();
+  };
+  const std::size_t first = end_of_word(0);
+  if (!rest.substr(first).starts_with('.')) return first;
+  const std::size_t second = end_of_word(first + 1);
+  const std::size_t next = rest.find_first_not_of(" \t", second);
+  return next != std::string_view::npos && rest[next] == '(' ? second : first;
+}
+
 std::pair<Token::Type, std::size_t> classify(std::string_view rest) {
   using enum Token::Type;
   const char first = rest.front();
   if (is_digit(first) || (first == '.' && rest.size() > 1 && is_digit(rest[1])))
     return {number, number_length(rest)};
-  if (is_word(first)) return {name, std::ranges::find_if_not(rest, is_word) - rest.begin()};
+  if (is_word(first)) return {name, name_length(rest)};
   if (first == '"' || first == '\'') {
     const std::size_t close = rest.find_first_of(std::string{first, '\n'}, 1);
     if (close != std::string_view::npos && rest[close] == first) return {string, close + 1};

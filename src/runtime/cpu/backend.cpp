@@ -11,6 +11,7 @@
 #include "process/spare_memory.h"
 #include "process/threads.h"
 #include "runtime/cpu/allocator.h"
+#include "runtime/cpu/eigen/matrices.h"
 #include "runtime/cpu/onednn/library.h"
 #include "runtime/cpu/sort.h"
 
@@ -106,7 +107,7 @@ class CpuBackend final : public Backend {
   std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads,
                                               const JitOptions& /*options*/) const override {
     require_spare_memory();
-    return onednn::prepare(call, threads);
+    return is_product(call.op) ? onednn::prepare(call, threads) : prepare_with_eigen(call);
   }
 };
 

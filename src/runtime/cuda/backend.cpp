@@ -7,7 +7,7 @@
 #include "codegen/cuda/nvrtc.h"
 #include "process/fail.h"
 #include "process/fork.h"
-#include "runtime/cuda/cublas.h"
+#include "runtime/cuda/cublas/calls.h"
 #include "runtime/cuda/faults.h"
 #include "runtime/cuda/kernels.h"
 #include "runtime/cuda/lifetimes.h"
@@ -121,8 +121,7 @@ class CudaBackend final : public Backend {
   }
 
   std::string compile(const Step& step, const JitOptions& /*options*/) const override {
-    const Binary binary = cuda::compile(emit_source({&step, 1}), architecture_);
-    return architecture_.starts_with("sm_") ? binary.cubin : binary.ptx;
+    return cuda::compile(emit_source({&step, 1}), architecture_).image_for(architecture_);
   }
 
   std::shared_ptr<const LoadedKernel> load(const Step& step, const std::string& image,
@@ -132,7 +131,8 @@ class CudaBackend final : public Backend {
 
   std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int /*threads*/,
                                               const JitOptions& options) const override {
-    return prepare_matmul(gpu_, call, options.tf32);
+    return call.op == Op::matmul ? prepare_matmul(gpu_, call, options.tf32)
+                                 : prepare_elimination(gpu_, call, architecture_);
   }
 
  private:

@@ -4,65 +4,15 @@
 
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/sort.h"
-#include "process/fail.h"
+#include "runtime/cuda/module.h"
 
 namespace fusewright::detail::cuda {
 namespace {
 
-/// The functions of one kernel, loaded on a GPU.
-class Module {
- public:
-  Module(const Gpu& gpu, const Step& step, const std::string& image)
-      : gpu_(gpu), module_(nullptr, Unload{gpu}) {
-    const Gpu::Current current(gpu);
-    const std::string loading = "loading " + interface_of(step).name;
-    Handle module = nullptr;
-    gpu.check(driver().load_module(&module, image.c_str()), loading);
-    module_.reset(module);
-    for (const std::string& name : function_names(step)) {
-      Function& function = functions_.emplace_back(Function{nullptr, "launching " + name});
-      gpu.check(driver().find_function(&function.handle, module, name.c_str()), loading);
-    }
-  }
-
-  /// The driver takes the address of each parameter.
-  void launch(int number, std::int64_t blocks, int threads,
-              std::vector<const void*> parameters) const {
-    constexpr std::int64_t max_blocks = (std::int64_t{1} << 31) - 1;
-    const auto& [handle, doing] = functions_[number];
-    if (blocks > max_blocks)
-      fail("cuda:{}: {} needs {} blocks, which is more than CUDA allows", gpu_.index(), doing,
-           blocks);
-    const Gpu::Current current(gpu_);
-    gpu_.check(driver().launch(handle, blocks, 1, 1, threads, 1, 1, 0, gpu_.stream(),
-                               const_cast<void**>(parameters.data()), nullptr),
-               doing);
-  }
-
- private:
-  struct Function {
-    Handle handle;
-    std::string doing;
-  };
-  struct Unload {
-    const Gpu& gpu;
-    void operator()(Handle module) const {
-      const Gpu::Current current(gpu);
-      // A launch from it may still be queued, on any stream.
-      driver().synchronize_context();
-      driver().unload_module(module);
-    }
-  };
-
-  const Gpu& gpu_;
-  std::unique_ptr<void, Unload> module_;
-  std::vector<Function> functions_;
-};
-
 class GeneratedKernel final : public LoadedKernel {
  public:
   GeneratedKernel(const Gpu& gpu, const Step& step, const std::string& image)
-      : module_(gpu, step, image) {
+      : module_(gpu, function_names(step), image) {
     const auto& kernel = std::get<Kernel>(step);
     for (const Phase& phase : kernel.phases) schedules_.push_back(phase.gpu());
     for (const Buffer& buffer : kernel.buffers)
@@ -90,7 +40,7 @@ class GeneratedKernel final : public LoadedKernel {
 class SortKernel final : public LoadedKernel {
  public:
   SortKernel(const Gpu& gpu, const Step& step, const std::string& image)
-      : module_(gpu, step, image) {}
+      : module_(gpu, function_names(step), image) {}
 
   void launch(const BoundLaunch& launch, void* const* buffers) const override {
     const std::span<const std::int64_t> sizes = launch.sizes;

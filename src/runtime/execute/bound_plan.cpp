@@ -15,9 +15,10 @@ double work_of(const Launch& launch, const Step& step, const SizeBindings& sizes
     return count;
   };
   double work = launch.cost * count_of(launch.elements);
-  // This counts a matmul's multiplications, and is a fair guide for a convolution.
+  // This counts a matmul's multiplications, and is a fair guide for other calls.
   if (const auto* call = std::get_if<LibraryCall>(&step)) {
     for (const Strided& array : call->arrays) work *= std::sqrt(count_of(array.shape));
+    if (call->arrays.size() == 2) work *= count_of({call->side()});
   }
   return work;
 }

@@ -192,6 +192,7 @@ Elements reference_result(const Node& node, const std::vector<const Elements*>& 
   const Elements& last = *operands.back();
   if (node.op == Op::call || node.op == Op::reshape) return x;
   if (is_product(node.op)) return reference_product(node, x, last);
+  if (is_linear_algebra(node.op)) return reference_elimination(node, x, last);
   if (node.op == Op::concat) {
     concatenate(node, operands, result);
   } else if (node.kind() == Kind::view) {

@@ -18,5 +18,7 @@ Elements reference_result(const Node& node, const std::vector<const Elements*>& 
 
 /// The same for a `matmul` or a convolution.
 Elements reference_product(const Node& node, const Elements& first, const Elements& second);
+/// The same for `lu`, `cholesky` or `substitute`.
+Elements reference_elimination(const Node& node, const Elements& first, const Elements& last);
 
 }  // namespace fusewright::detail

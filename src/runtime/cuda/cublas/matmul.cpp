@@ -1,15 +1,9 @@
-#include "runtime/cuda/cublas.h"
-
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <map>
-#include <mutex>
 #include <utility>
 
-#include "codegen/cuda/toolkit.h"
 #include "process/fail.h"
-#include "process/fork.h"
+#include "runtime/cuda/cublas/calls.h"
+#include "runtime/cuda/cublas/library.h"
 
 namespace fusewright::detail::cuda {
 namespace {
@@ -19,7 +13,6 @@ constexpr int compute_f32 = 68;
 constexpr int compute_f64 = 70;
 constexpr int compute_tf32 = 77;
 constexpr int default_algorithm = -1;
-constexpr int disallow_reduced_precision_reduction = 16;
 
 int data_type_of(DType dtype) {
   if (is_half(dtype)) return dtype == f16 ? 2 : 14;
@@ -29,60 +22,6 @@ int data_type_of(DType dtype) {
 int compute_type_of(DType dtype, bool allows_tf32) {
   if (dtype == f64) return compute_f64;
   return dtype == f32 && allows_tf32 ? compute_tf32 : compute_f32;
-}
-
-struct Cublas {
-  int (*create)(Handle*) = nullptr;
-  int (*set_stream)(Handle, Handle) = nullptr;
-  int (*set_math_mode)(Handle, int) = nullptr;
-  const char* (*describe)(int) = nullptr;
-  int (*multiply)(Handle, int, int, int, int, int, const void*, const void*, int, int, long long,
-                  const void*, int, int, long long, const void*, void*, int, int, long long, int,
-                  int, int) = nullptr;
-  std::string obstacle;
-
-  /// Held from setting a handle's stream until its work is queued.
-  Mutex mutex;
-  std::map<int, Handle> handles;
-
-  Cublas() {
-    // The loader's copy is the one that other code in the process uses.
-    void* library = open_toolkit_library("cublas", Search::loader_first);
-    if (library == nullptr) {
-      obstacle = "libcublas.so.13 or .12 was not found; install the CUDA Toolkit, or set CUDA_HOME";
-      return;
-    }
-    const auto find = [&]<typename Function>(Function& function, const char* name) {
-      function = reinterpret_cast<Function>(dlsym(library, name));
-      if (function == nullptr) obstacle = fmt::format("the cuBLAS library has no {}", name);
-    };
-    find(create, "cublasCreate_v2");
-    find(set_stream, "cublasSetStream_v2");
-    find(set_math_mode, "cublasSetMathMode");
-    find(describe, "cublasGetStatusName");
-    find(multiply, "cublasGemmStridedBatchedEx");
-  }
-
-  void check(const Gpu& gpu, int status, std::string_view doing) const {
-    if (status != 0) fail("cuda:{}: {} failed: {}", gpu.index(), doing, describe(status));
-  }
-
-  Handle handle_for(const Gpu& gpu) {
-    Handle& handle = handles[gpu.index()];
-    if (handle == nullptr) {
-      Handle created = nullptr;
-      check(gpu, create(&created), "starting cuBLAS");
-      check(gpu, set_math_mode(created, disallow_reduced_precision_reduction), "starting cuBLAS");
-      handle = created;
-    }
-    return handle;
-  }
-};
-
-Cublas& cublas() {
-  // Never destroyed: the driver may be gone by the time of static destruction.
-  static auto* const instance = new Cublas;
-  return *instance;
 }
 
 class MatmulCall final : public LoadedKernel {
@@ -116,14 +55,13 @@ class MatmulCall final : public LoadedKernel {
     const int type = data_type_of(operand_dtype_);
     Cublas& api = cublas();
     const Gpu::Current current(gpu_);
-    if (!driver().obstacle.empty()) fail("matmul on cuda:{}: {}", gpu_.index(), driver().obstacle);
+    api.require(gpu_, "matmul");
     if (gemm_.depth == 0) {
       // The operands are then null pointers, which cuBLAS does not promise to take.
       return accumulates_ ? void() : clear(static_cast<std::byte*>(buffers[2]));
     }
     const std::scoped_lock lock(api.mutex);
     const Handle handle = api.handle_for(gpu_);
-    api.check(gpu_, api.set_stream(handle, gpu_.stream()), "choosing cuBLAS's stream");
     for (std::int64_t first = 0; first < gemm_.batch_size(); first += count) {
       const std::array offsets = gemm_.offsets_of(first);
       const auto matrix = [&](int array) {
@@ -171,7 +109,7 @@ class MatmulCall final : public LoadedKernel {
 
 std::shared_ptr<const LoadedKernel> prepare_matmul(const Gpu& gpu, const LibraryCall& call,
                                                    bool allows_tf32) {
-  if (!cublas().obstacle.empty()) fail("matmul on cuda:{}: {}", gpu.index(), cublas().obstacle);
+  cublas().require(gpu, "matmul");
   return std::make_shared<MatmulCall>(gpu, call, allows_tf32);
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "autodiff/cotangent.h"
+
+namespace fusewright::detail {
+
+/// What becomes of the masks of cotangents.
+enum class Masks : std::uint8_t {
+  /// They are applied at once. That is enough for a gradient which is only to be transposed.
+  applied,
+  carried,
+  /// They are carried through small products and slices too, so that constant ones remove work.
+  kept_apart,
+};
+
+/// `gradients`, for cotangents that may have masks. One with no value stands for zeros.
+std::vector<Value> masked_gradients(const std::vector<Value>& outputs,
+                                    const std::vector<Value>& inputs,
+                                    const std::vector<Cotangent>& cotangents, Masks masks);
+
+/// For each value, zeros with an identity of their own. The gradient of a function that is linear
+/// in them is its transpose.
+std::vector<Value> linear_stand_ins(const std::vector<Value>& values);
+
+}  // namespace fusewright::detail
