@@ -18,6 +18,7 @@ TEXT
 
 for header in fusewright ops tensor jit nn npy; do expect c++17 '' 'needs C++20' $header; done
 expect c++20 'fusewright::Value x; max(x - 100, 0.0);' 'fw::maximum'
+expect c++20 'fusewright::Value x; x[0] = x;' 'const '
 expect c++20 'fusewright::Value x; cumsum(x, true);' 'an axis is an integer'
 expect c++20 'fusewright::Value x; sum(x, {0, true});' 'an axis is an integer'
 expect c++20 'fusewright::gradcheck([](fusewright::Value x, double a) { return x * a; }, {});' 'takes fw::Value'

@@ -89,6 +89,7 @@ Value ones(const Shape& shape, std::optional<DType> dtype = {});
 /// Ones on diagonal `k` of `n` rows and `m` columns. Diagonals above the main one are positive.
 Value eye(const Dim& n, const std::optional<Dim>& m = {}, std::int64_t k = 0,
           std::optional<DType> dtype = {});
+inline Value eye(const Dim& n, DType dtype) { return eye(n, {}, 0, dtype); }
 Value linspace(const Value& start, const Value& stop, const Dim& num = 50, bool endpoint = true,
                std::optional<DType> dtype = {});
 Value cast(const Value& x, DType dtype);

@@ -64,6 +64,12 @@ auto jvp(F f, const Value& primal, const Value& tangent) {
   return jvp(std::move(f), std::tuple{primal}, std::tuple{tangent});
 }
 
+/// The same for a function of one struct.
+template <typename F, detail::PlainStruct S>
+auto jvp(F f, const S& primal, const S& tangent) {
+  return jvp(std::move(f), std::tuple{primal}, std::tuple{tangent});
+}
+
 /// In place of each of `f`'s results, its derivatives, arranged as the chosen arguments are. Each
 /// has the result's axes and then the argument's. This suits few inputs, and `jacrev` few outputs.
 template <std::size_t First = 0, std::size_t... Rest, detail::HasFixedSignature F>

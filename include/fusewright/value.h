@@ -40,8 +40,9 @@ class Value {
 
   /// NumPy's `x[0]`, and with braces its `x[..., 1:3, None]`: `x[{ellipsis, Slice{1, 3},
   /// newaxis}]`.
-  Value operator[](const Subscript& item) const;
-  Value operator[](std::initializer_list<Subscript> items) const;
+  /// The result is const, so that `x[0] = y`, which would change nothing, does not compile.
+  const Value operator[](const Subscript& item) const;
+  const Value operator[](std::initializer_list<Subscript> items) const;
 
   /// A value has no contents while it is traced. Use `where` in place of `if`.
   explicit operator bool() const = delete;

@@ -38,6 +38,7 @@ std::vector<MappedAxis> mapped_axes(const NamedAxes& axes) {
 void bind_transforms(nb::module_& module) {
   module.def("gradients",
              nb::overload_cast<const Values&, const Values&, const Values&>(gradients));
+  module.def("distinguish", detail::distinguish);
   module.def("push_forward", detail::push_forward);
   module.def("jacobians", detail::jacobians);
   module.def(

@@ -1,12 +1,12 @@
 """Differentiation from graph to graph. Results can be differentiated again."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy
 
-from fusewright import _core, _tree, ops
+from fusewright import _core, _tree
 from fusewright._core import Node, Tensor
 from fusewright._jit import Function, jit
 from fusewright._tracing import fail, placing_errors, state, tracing
@@ -18,8 +18,7 @@ Positions = int | Sequence[int]
 
 def _distinguished(tree: Any) -> Any:
     """Gives each value its own identity, so that one that is passed twice has two gradients."""
-    arrangement, leaves = _tree.flatten(tree)
-    return _tree.unflatten(arrangement, map(ops.copy, leaves))
+    return arranged_as(tree, _core.distinguish(nodes_in(tree)))
 
 
 def gradients(outputs: Any, inputs: Any, cotangents: Any = None) -> Any:
@@ -50,12 +49,12 @@ def _differentiated(
 
     def call(*args: Any, **kwargs: Any) -> Any:
         arguments = list(args)
-        for position in [argnums] if isinstance(argnums, int) else argnums:
+        for position in argnums if isinstance(argnums, Iterable) else [argnums]:
             if not -len(args) <= position < len(args):
                 fail(f"{name}: there is no argument at position {position} among {len(args)}")
             arguments[position] = _distinguished(args[position])
         outputs, aux = _split_aux(name, function(*arguments, **kwargs), has_aux)
-        if isinstance(argnums, int):
+        if not isinstance(argnums, Iterable):
             return finish(outputs, arguments[argnums], aux)
         return finish(outputs, tuple(arguments[position] for position in argnums), aux)
 

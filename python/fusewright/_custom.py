@@ -39,7 +39,8 @@ def _derivatives(name: str, found: Any, model: Any) -> list[Node]:
     if given is None and wanted is None:
         return [to_node(found)] if _tree.is_leaf_type(type(model)) else []
     if given is None or wanted is None or given.keys() != wanted.keys():
-        fail(f"{name}: the rule returned {found}, which is not arranged as {model} is")
+        needed = "one value" if wanted is None else f"a {type(model).__name__} like {model}"
+        fail(f"{name}: the rule returned {found}, where {needed} is needed")
     return [node for key in wanted for node in _derivatives(name, given[key], wanted[key])]
 
 

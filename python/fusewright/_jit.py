@@ -16,7 +16,7 @@ from fusewright import _tree
 from fusewright._aliases import Aliases
 from fusewright._core import Compiled, DType, Emit, Explanation, Node, Options, Tensor, Variable
 from fusewright._dtypes import dtype_named
-from fusewright._tracing import RuleFreed, keeping_rules, state, tracing
+from fusewright._tracing import RuleFreed, fail, keeping_rules, state, tracing
 from fusewright._value import Value, to_node
 
 # The number of the arrangement that is just positional leaves.
@@ -147,6 +147,11 @@ class Function:
         elif not kwargs and _PLAIN_TYPES.issuperset(map(type, args)):
             return _FLAT, args
         arrangement, leaves = _tree.flatten((args, kwargs))
+        if state.captured is None and any(isinstance(leaf, Value) for leaf in leaves):
+            fail(
+                "a Value, such as fw.ones(3), has no contents to pass to a compiled function; "
+                "pass a NumPy array, or make the Value inside a function that is given to jit"
+            )
         _PLAIN_TYPES.update(type(leaf) for leaf in leaves if hasattr(leaf, "__dlpack__"))
         is_flat = not kwargs and all(_tree.is_leaf_type(type(arg)) for arg in args)
         given = tuple(leaf.tensor if isinstance(leaf, Variable) else leaf for leaf in leaves)

@@ -57,7 +57,7 @@ def vmap(
         named += [(0, x, name) for name, x in (_tree.children_of(kwargs) or {}).items()]
         axes = [axis for item in named for axis in _axes_for("in_axes", *item)]
         arrangement, leaves = _tree.flatten((args, kwargs))
-        # The others reach the function as they are, so a number can still be a size.
+        # The others reach the function as they are, so a static number can still be a size.
         mapped = [i for i, (axis, _) in enumerate(axes) if axis is not None]
         returned: Any = None
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "autodiff/cotangent.h"
 #include "graph/graph.h"
 #include "graph/node_map.h"
 #include "graph/operations/axes.h"
@@ -186,12 +187,19 @@ Batched Batching::marker(const Node& node, const std::vector<Batched>& operands)
     same.operands = mapped(operands, &Batched::value);
     return {Node::make(std::move(same))};
   }
+  if (node.call().name == without_untaken_name) {
+    const auto& [operand, has_axis] = arguments.front();
+    // A copy of a shared operand for each example would turn one product into many.
+    return {without_untaken(operand,
+                            has_axis ? spread(arguments.back()) : any(arguments.back().value, 0)),
+            has_axis};
+  }
   Call call = node.call();
   call.replaced = {};
   if (!call.has_rule()) {
     // Only attributes, such as a dtype, matter to anything but the printer.
     if (call.attributes.empty()) return expansion;
-    call.is_mapped = true;
+    call.is_internal = true;
     return {mark(std::move(call), {}, expansion.value), expansion.has_axis};
   }
   const bool broadcasts = (call.elementwise || call.takes_stacks) && !has_user_rule(node);
@@ -217,7 +225,7 @@ Value Batching::mapped_rule(Call call, const std::vector<Batched>& arguments,
     batching.count_ = count;
     return batching;
   };
-  call.is_mapped = true;
+  call.is_internal = true;
   if (call.tangent) {
     const auto first_mapped = std::ranges::find(have_axis, true) - have_axis.begin();
     call.tangent = [=, tangent = call.tangent, count = count_](const std::vector<Value>& inputs,

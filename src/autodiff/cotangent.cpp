@@ -94,6 +94,11 @@ Cotangent mixed_along(const std::vector<int>& axes, const Cotangent& source, con
   return {value, broadcast_to(reshape_to(rows, lined_up), value.shape())};
 }
 
+Value without_untaken(const Value& operand, const Value& taken) {
+  return mark({.name = without_untaken_name, .is_internal = true}, {operand, taken},
+              where(taken, operand, 0));
+}
+
 Cotangent sum_to(const Cotangent& cotangent, const Shape& shape) {
   const Shape& wide = cotangent.value.shape();
   if (wide == shape) return cotangent;

@@ -39,6 +39,10 @@ bool has_mask_constant_along(const Cotangent& cotangent, const std::vector<int>&
 /// mask, a row counts if any of its elements does. Mixing the last axes allows any number of others
 /// in their place.
 Cotangent mixed_along(const std::vector<int>& axes, const Cotangent& source, const Value& value);
+/// The other operand of a product, with zeros in the lines that are not `taken`. Those may hold
+/// NaN, which a cotangent of zero would not cancel. `vmap` knows it by its marker.
+Value without_untaken(const Value& operand, const Value& taken);
+inline constexpr std::string_view without_untaken_name = "without_untaken";
 /// The adjoint of broadcasting from `shape`.
 Cotangent sum_to(const Cotangent& cotangent, const Shape& shape);
 

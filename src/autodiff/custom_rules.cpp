@@ -17,7 +17,7 @@ namespace {
 /// One traced call. The keys that it drew follow its arguments, so that `vmap` reaches them.
 struct RuledCall {
   RuledCall(const ListFunction& f, const Values& given)
-      : arguments(distinguish(given)), count(std::ssize(given)) {
+      : arguments(mapped(given, copy)), count(std::ssize(given)) {
     const KeyScope keys;
     outputs = f(arguments);
     arguments.insert(arguments.end(), keys.drawn().begin(), keys.drawn().end());

@@ -97,8 +97,8 @@ Values jacobians(const Values& outputs, const Values& inputs, bool forward) {
     for (std::size_t j = 0; j < inputs.size(); ++j) {
       Shape shape = outputs[i].shape();
       shape.insert(shape.end(), inputs[j].shape().begin(), inputs[j].shape().end());
-      blocks.push_back(
-          reshape(forward ? axis_moved(rows[j][i], 0, outputs[i].ndim()) : rows[i][j], shape));
+      const Value block = forward ? axis_moved(rows[j][i], 0, outputs[i].ndim()) : rows[i][j];
+      blocks.push_back(in_dtype_met(reshape(block, shape), inputs[j], {outputs[i]}));
     }
   }
   return blocks;

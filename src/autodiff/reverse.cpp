@@ -24,14 +24,9 @@ using namespace detail;
 
 namespace {
 
-bool has_rule(const Node& node) { return node.op == Op::call && node.call().has_rule(); }
-
-/// The operands that a gradient can flow to.
-std::span<const Value> differentiated_operands(const Node& node) {
-  if (!is_floating(node.dtype) || (has_rule(node) && node.call().name == stop_gradient_name))
-    return {};
-  return has_rule(node) ? all_operands(node).subspan(1) : computed_from(node);
-}
+/// A custom tangent may call functions with custom tangents, its own too. What is transposed there
+/// is their work, since their rules could call each other for ever.
+enum class TangentRules : std::uint8_t { used, passed_over };
 
 /// A variable's gradient covers every value that it has had in the trace.
 std::vector<Value> versions_of(const Value& input) {
@@ -42,18 +37,13 @@ std::vector<Value> versions_of(const Value& input) {
   return versions;
 }
 
-/// Whether the derivative is sure to take an operation, beyond those that add up cotangents.
-bool takes_work(const Node& node) {
-  constexpr std::array passed_on{Op::copy, Op::add, Op::sub, Op::fmod};
-  return has_rule(node) || node.kind() == Kind::reduction ||
-         (node.kind() == Kind::elementwise && node.op != Op::cast && node.op != Op::where &&
-          std::ranges::count(passed_on, node.op) == 0);
-}
-
 class Backpropagation {
  public:
-  Backpropagation(const std::vector<Value>& outputs, const std::vector<Value>& inputs, Masks masks)
-      : masks_(masks), filler_(masks == Masks::kept_apart ? Filler::minus_zero : Filler::zero) {
+  Backpropagation(const std::vector<Value>& outputs, const std::vector<Value>& inputs, Masks masks,
+                  TangentRules tangent_rules = TangentRules::used)
+      : tangent_rules_(tangent_rules),
+        masks_(masks),
+        filler_(masks == Masks::kept_apart ? Filler::minus_zero : Filler::zero) {
     for (const Value& input : inputs) {
       for (const Value& version : versions_of(input)) wanted_.insert(&Node::of(version));
     }
@@ -95,7 +85,7 @@ class Backpropagation {
   void run() {
     for (auto value = order_.rbegin(); value != order_.rend(); ++value) {
       const Node& node = Node::of(*value);
-      if (has_user_rule(node)) refuse_captured_inputs(node);
+      if (has_user_rule(node) && has_rule(node)) refuse_captured_inputs(node);
       if (auto slices = slices_.extract(&node))
         send(*value, join_slices(node.shape, slices.mapped(), filler_));
       const Cotangent cotangent = cotangents_[node];
@@ -121,6 +111,26 @@ class Backpropagation {
   }
 
  private:
+  bool has_rule(const Node& node) const {
+    return node.op == Op::call &&
+           (node.call().rule || (node.call().tangent && tangent_rules_ == TangentRules::used));
+  }
+
+  /// The operands that a gradient can flow to.
+  std::span<const Value> differentiated_operands(const Node& node) const {
+    if (!is_floating(node.dtype) || (has_rule(node) && node.call().name == stop_gradient_name))
+      return {};
+    return has_rule(node) ? all_operands(node).subspan(1) : computed_from(node);
+  }
+
+  /// Whether the derivative is sure to take an operation, beyond those that add up cotangents.
+  bool takes_work(const Node& node) const {
+    constexpr std::array passed_on{Op::copy, Op::add, Op::sub, Op::fmod};
+    return has_rule(node) || node.kind() == Kind::reduction ||
+           (node.kind() == Kind::elementwise && node.op != Op::cast && node.op != Op::where &&
+            std::ranges::count(passed_on, node.op) == 0);
+  }
+
   /// A node that was made before every wanted one depends on none of them.
   std::span<const Value> operands_to_follow(const Node& node) const {
     return node.serial <= oldest_ ? std::span<const Value>() : differentiated_operands(node);
@@ -194,7 +204,7 @@ class Backpropagation {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (is_active(inputs[i])) wanted.push_back(tangents[i]);
     }
-    Backpropagation inner({tangent}, wanted, masks_);
+    Backpropagation inner({tangent}, wanted, masks_, TangentRules::passed_over);
     inner.send(tangent, cotangent);
     inner.run();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -224,6 +234,7 @@ class Backpropagation {
     }
   }
 
+  TangentRules tangent_rules_;
   Masks masks_;
   Filler filler_;
   std::vector<Value> order_;
@@ -249,6 +260,16 @@ Value seed_for(const Value& output, const Value& cotangent) {
 }
 
 }  // namespace
+
+Value detail::in_dtype_met(const Value& derivative, const Value& input,
+                           const std::vector<Value>& outputs) {
+  if (!Node::of(input).adapts || input.dtype() != f64) return derivative;
+  std::vector<Value> floats{0.0};
+  std::ranges::copy_if(outputs, std::back_inserter(floats), [](const Value& x) {
+    return is_floating(x.dtype()) && !Node::of(x).adapts;
+  });
+  return convert_to(derivative, {stored_dtype(promote(floats))});
+}
 
 std::vector<Value> detail::linear_stand_ins(const std::vector<Value>& values) {
   return mapped(values, [](const Value& value) {
@@ -287,7 +308,10 @@ std::vector<Value> gradients(const std::vector<Value>& outputs, const std::vecto
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (is_floating(outputs[i].dtype())) seeds[i].value = seed_for(outputs[i], cotangents[i]);
   }
-  return masked_gradients(outputs, inputs, seeds, Masks::carried);
+  std::vector<Value> found = masked_gradients(outputs, inputs, seeds, Masks::carried);
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    found[i] = in_dtype_met(found[i], inputs[i], outputs);
+  return found;
 }
 
 std::vector<Value> gradients(const Value& output, const std::vector<Value>& inputs,

@@ -18,6 +18,9 @@ std::vector<Value> masked_gradients(const std::vector<Value>& outputs,
                                     const std::vector<Value>& inputs,
                                     const std::vector<Cotangent>& cotangents, Masks masks);
 
+/// A derivative for an input that `adapts` gets the dtype of the outputs. Others stay as they are.
+Value in_dtype_met(const Value& derivative, const Value& input, const std::vector<Value>& outputs);
+
 /// For each value, zeros with an identity of their own. The gradient of a function that is linear
 /// in them is its transpose.
 std::vector<Value> linear_stand_ins(const std::vector<Value>& values);

@@ -196,9 +196,8 @@ Cotangent pull_back_matmul(const Node& node, int position, const Cotangent& cota
   const int summed = static_cast<int>(node.shape.size()) - 1 - position;
   const int kept = static_cast<int>(node.shape.size()) - 2 + position;
   Value other = node.operands[1 - position];
-  // The other operand's untaken rows or columns may hold NaN, which zeros would not cancel.
   if (has_mask_constant_along(cotangent, {kept}) && !has_mask_constant_along(cotangent, {summed}))
-    other = where(any(cotangent.mask, kept, keepdims), other, 0);
+    other = without_untaken(other, any(cotangent.mask, kept, keepdims));
   const Value left = position == 0 ? settle(cotangent) : swap_last_two(other);
   const Value right = position == 0 ? swap_last_two(other) : settle(cotangent);
   // The gradient then lies in memory as the array behind the operand does.
@@ -233,11 +232,10 @@ Cotangent pull_back_convolution(const Value& output, int position, const Cotange
   std::array<Value, 3> arrays = by_role(output);
   arrays[found] = settle(cotangent);
   const std::vector<int> in_sample = sequence(output.ndim() - 1, 1);
-  // The untaken samples of the other array may hold NaN, which zeros would not cancel.
   if (wanted == weight_role && has_mask_constant_along(cotangent, in_sample) &&
       !has_mask_constant_along(cotangent, {0})) {
     Value& other = arrays[found == image_role ? result_role : image_role];
-    other = where(any(cotangent.mask, in_sample, keepdims), other, 0);
+    other = without_untaken(other, any(cotangent.mask, in_sample, keepdims));
   }
   const bool keeps_samples = found != weight_role && wanted != weight_role;
   return mixed_along(keeps_samples ? in_sample : sequence(output.ndim()), cotangent,

@@ -18,7 +18,10 @@ Value stop_gradient(const Value& x) {
 namespace detail {
 
 std::vector<Value> distinguish(const std::vector<Value>& arguments) {
-  return mapped(arguments, [&](const Value& argument) { return copy(argument); });
+  // Like a number, an array with no dtype is differentiated in f64, since it may yet meet that.
+  return mapped(arguments, [&](const Value& argument) {
+    return Node::of(argument).adapts ? adapting(cast(argument, f64)) : copy(argument);
+  });
 }
 
 Differentiated differentiate(const FlatFunction<Value>& f, Flat<Value> arguments,

@@ -44,7 +44,7 @@ Value make_marker(std::shared_ptr<const Call> call, const std::vector<Value>& ar
   const Node& result = Node::of(expansion);
   bool adapts = false;
   bool is_named = !is_floating(result.dtype) || call->attributes.contains("dtype") ||
-                  call->replaced.defined() || call->is_mapped;
+                  call->replaced.defined() || call->is_internal;
   for (const Value& argument : std::span(operands).subspan(1)) {
     const Node& given = Node::of(argument);
     adapts = adapts || given.adapts;

@@ -98,8 +98,9 @@ struct Call {
   bool takes_stacks = false;
   /// Replaces the derivative as `rule` does, but in forward mode.
   TangentRule tangent = {};
-  /// `vmap` has added an axis, so the name and the attributes no longer say how to repeat it.
-  bool is_mapped = false;
+  /// The name and the attributes do not say how to repeat it, as they do not once `vmap` has added
+  /// an axis.
+  bool is_internal = false;
   /// Which of the operation's results it is, if that returns a list.
   std::optional<int> item = {};
 
@@ -144,7 +145,7 @@ struct Node {
   /// A number, or a result of numbers alone. It has no axes, and is bool, i64 or f64.
   bool weak = false;
   /// The marker of an array that was made with no dtype, or of a result of such arrays and numbers.
-  /// It has the default float, and takes any other float dtype that it meets.
+  /// It takes the float dtype that it meets, and as a result the default one.
   bool adapts = false;
   Label label = {};
   /// `make` counts this up, so it is greater than those of the operands.
@@ -219,7 +220,7 @@ Value make_node(Op op, Shape shape, std::vector<Value> operands, Payload payload
 Value mark(Call call, const std::vector<Value>& arguments, const Value& expansion);
 /// The same for a call that has no attributes, and is named as a primitive is.
 Value mark(Op named_as, const std::vector<Value>& arguments, const Value& expansion);
-/// A marker of the default float that `adapts`.
+/// The same marker, but one that `adapts`.
 Value adapting(const Value& marker);
 
 std::int64_t example_bytes(const Node& node);

@@ -126,7 +126,10 @@ class Printer {
   Printer(const Trace& trace, std::vector<Call>* rules) : trace_(trace), rules_(rules) {
     for (const Value& value : topological_order(trace.outputs, all_operands)) {
       const Node& node = Node::of(value);
-      if ((node.weak || node.adapts) && (node.op == Op::input || takes_number_argument(node)))
+      // Read back, an array that names its dtype would not adapt.
+      const bool is_source =
+          node.adapts ? node.call().attributes.contains("dtype") : node.op == Op::input;
+      if ((node.weak || node.adapts) && (is_source || takes_number_argument(node)))
         number_arguments_.insert(&node);
     }
   }
@@ -185,7 +188,7 @@ class Printer {
   /// A file's inputs are never weak, so a call on a number argument is spelt out with its casts.
   bool is_spelt_out(const Node& node) const {
     if (node.op != Op::call || has_user_rule(node)) return false;
-    return node.call().is_mapped || (!node.call().rule && takes_number_argument(node));
+    return node.call().is_internal || (!node.call().rule && takes_number_argument(node));
   }
 
   std::span<const Value> printed_operands(const Node& node) const {

@@ -1,5 +1,6 @@
 #include "ops/entry.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/size_watch.h"
@@ -94,6 +95,17 @@ void ArgumentReader::read(AxisPairs& result) {
   if (count % 2 != 0) fail("{}: {} axes do not make pairs", operation_.name, count);
   for (std::size_t i = 0; i < count; ++i)
     (i < count / 2 ? result.first : result.second).push_back(to_axis(given.positions[i]));
+}
+
+void ArgumentReader::read(Transposition& result) {
+  const auto is_among = [&](std::initializer_list<Attribute> spellings) {
+    return std::ranges::count(spellings, peek()) > 0;
+  };
+  result.is_on =
+      is_among({true, std::int64_t{1}, std::int64_t{2}, std::string("T"), std::string("C")});
+  if (!result.is_on && !is_among({false, std::int64_t{0}, std::string("N")}))
+    reject(R"(True or False, 0 or 1, or "N" or "T")");
+  ++position_;
 }
 
 void ArgumentReader::read(Sections& result) {

@@ -19,6 +19,11 @@ struct AxisPairs {
   std::vector<int> second;
 };
 
+/// Whether to transpose: a bool, or SciPy's 0, 1 and 2 or "N", "T" and "C".
+struct Transposition {
+  bool is_on = false;
+};
+
 /// One call's arguments, which are read in the order of the operation's parameters.
 class ArgumentReader {
  public:
@@ -38,6 +43,7 @@ class ArgumentReader {
   void read(Shape& result);
   void read(Axes& result);
   void read(AxisPairs& result);
+  void read(Transposition& result);
   void read(Sections& result);
   void read(PadWidths& result);
   void read(PerAxis& result);

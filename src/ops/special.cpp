@@ -1,8 +1,9 @@
-// Special functions, from their series and from Halley's iteration.
+// Special functions, from their series.
 
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "graph/operations/promotion.h"
 #include "graph/shape.h"
@@ -67,27 +68,58 @@ Value log_gamma_slope(const Value& x) {
   return where(x < 0, where(fraction == 0, NAN, reflected), of_z);
 }
 
-Value inverse_erf(const Value& x, int steps) {
-  const Value a = abs(x);
-  // Winitzki's approximation is within 0.2%, and each step triples the digits.
-  constexpr double fit = 0.147;
-  const Value depth = abs(log((1 - a) * (1 + a)));
-  const Value t = 2 / (std::numbers::pi * fit) - depth / 2;
-  Value y = sqrt(depth / fit / (sqrt(t * t + depth / fit) + t));
-  for (int step = 0; step < steps; ++step) {
-    const Value miss = where(a < 0.5, erf(y) - a, (1 - a) - erfc(y));
-    const Value newton = miss * half_root_pi * exp(y * y);
-    y -= newton / (1 + y * newton);
+/// With `t = sqrt(2 - log(1 - x * x))`, `erfinv(x) / (x * t)` is a smooth and nearly flat function
+/// of `t`. This is its Chebyshev series, from `x = 0` to the last float below 1.
+struct InverseErfSeries {
+  InverseErfSeries(int digits, int terms) : coefficients(terms) {
+    constexpr int nodes = 96;
+    const long double low = std::sqrt(2.0L);
+    const long double high = std::sqrt(2 + digits * std::numbers::ln2_v<long double>);
+    middle = static_cast<double>((high + low) / 2);
+    per_unit = static_cast<double>(2 / (high - low));
+    std::vector<long double> sums(terms);
+    for (int node = 0; node < nodes; ++node) {
+      const long double angle = std::numbers::pi_v<long double> * (node + 0.5L) / nodes;
+      const long double t = middle + std::cos(angle) / per_unit;
+      const long double x = std::sqrt(-std::expm1(2 - t * t));
+      const long double rest = std::exp(2 - t * t) / (1 + x);
+      // Newton's method, on the logarithm of erfc.
+      long double y = t;
+      for (int step = 0; step < 12; ++step) {
+        const long double own = std::erfc(y);
+        y += std::log(own / rest) * own * std::exp(y * y) * half_root_pi;
+      }
+      for (int k = 0; k < terms; ++k) sums[k] += y / (x * t) * std::cos(k * angle);
+    }
+    for (int k = 0; k < terms; ++k)
+      coefficients[k] = static_cast<double>(sums[k] * (k == 0 ? 1 : 2) / nodes);
   }
-  return copysign(where(a == 1, HUGE_VAL, y), x);
-}
+
+  Value at(const Value& x) const {
+    const Value t = sqrt(2 - log((1 - x) * (1 + x)));
+    const Value u = (t - middle) * per_unit;
+    // Clenshaw's recurrence.
+    Value next = 0;
+    Value later = 0;
+    for (std::size_t k = coefficients.size() - 1; k > 0; --k)
+      later = std::exchange(next, (u + u) * next + (coefficients[k] - later));
+    return x * where(abs(x) == 1, HUGE_VAL, t * (coefficients.front() + (u * next - later)));
+  }
+
+  double middle = 0;
+  double per_unit = 0;
+  std::vector<double> coefficients;
+};
 
 }  // namespace
 
 Value erfinv(const Value& x) {
-  const int steps = has_own_float(x) && x.dtype() != f64 ? 2 : 3;
+  // Never destroyed, so that graphs can be built during static destruction.
+  static const auto* const series =
+      new std::array{InverseErfSeries(24, 18), InverseErfSeries(53, 52)};
+  const bool is_narrow = has_own_float(x) && x.dtype() != f64;
   return unary(
-      {"erfinv"}, x, [&](const Value& v) { return inverse_erf(v, steps); },
+      {"erfinv"}, x, [&](const Value& v) { return (*series)[is_narrow ? 0 : 1].at(v); },
       [](const Value& v) { return half_root_pi * exp(square(erfinv(v))); });
 }
 

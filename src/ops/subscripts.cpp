@@ -53,14 +53,16 @@ void SubscriptWalk::step(const Subscript& next) {
 
 }  // namespace detail
 
-Value Value::operator[](const Subscript& item) const {
+// NOLINTBEGIN(readability-const-return-type)
+const Value Value::operator[](const Subscript& item) const {
   return operator[](std::initializer_list<Subscript>{item});
 }
 
-Value Value::operator[](std::initializer_list<Subscript> items) const {
+const Value Value::operator[](std::initializer_list<Subscript> items) const {
   detail::SubscriptWalk walk(*this, items);
   for (const Subscript& item : items) walk.step(item);
   return walk.result();
 }
+// NOLINTEND(readability-const-return-type)
 
 }  // namespace fusewright

@@ -43,6 +43,11 @@ constexpr auto binary_operations = std::to_array<std::pair<const char*, Binary>>
 });
 // clang-format on
 
+Value solve_triangular_by(const Value& a, const Value& b, Transposition trans, bool lower,
+                          bool unit_diagonal) {
+  return linalg::solve_triangular(a, b, trans.is_on, lower, unit_diagonal);
+}
+
 Value tensordot_by(const Value& a, const Value& b, const AxisPairs& axes) {
   return axes.count ? tensordot(a, b, *axes.count) : tensordot(a, b, axes.first, axes.second);
 }
@@ -83,7 +88,10 @@ std::vector<Entry> make_table() {
       entry("full", full, {{"shape", "fill_value", {"dtype", none}}}),
       entry("zeros", zeros, {{"shape", {"dtype", none}}}),
       entry("ones", ones, {{"shape", {"dtype", none}}}),
-      entry("eye", eye, {{"n", {"m", none}, {"k", zero}, {"dtype", none}}}),
+      entry("eye",
+            static_cast<Value (*)(const Dim&, const std::optional<Dim>&, std::int64_t,
+                                  std::optional<DType>)>(eye),
+            {{"n", {"m", none}, {"k", zero}, {"dtype", none}}}),
       entry("linspace", linspace,
             {{"start", "stop", {"num", 50 * one}, {"endpoint", true}, {"dtype", none}}}),
       entry("cast", cast, {{"x", "dtype"}}),
@@ -157,7 +165,7 @@ std::vector<Entry> make_table() {
       entry("outer", outer, {{{"a"}, {"b"}}}),
       entry("cross", cross, {{"a", "b", last_axis}}),
       entry("linalg.solve", linalg::solve, {{{"a"}, {"b"}}}),
-      entry("linalg.solve_triangular", linalg::solve_triangular,
+      entry("linalg.solve_triangular", solve_triangular_by,
             {{"a", "b", {"trans", false}, {"lower", false}, {"unit_diagonal", false}}}),
       entry("linalg.cholesky", linalg::cholesky, {{"a", {"upper", false}}}),
       entry("linalg.inv", linalg::inv, {"a"}),

@@ -37,6 +37,14 @@ TEST_P(Transforms, TakePlainStructsAndGiveThemBack) {
   EXPECT_THAT(outer_function(tensor({6})), has_values({6}));
 }
 
+TEST_P(Transforms, PushTheTangentOfAStructForward) {
+  const auto tangent = jit([](const Value& x) {
+    return jvp([&](const Line& line) { return on_line(line, x); }, Line{x, x}, Line{2.0, 3.0})
+        .second;
+  });
+  EXPECT_THAT(tangent(tensor({5})), has_values({13}));
+}
+
 TEST_P(Transforms, GiveAStructTemplateItsOtherArgument) {
   const auto f = [](const Lines<Value>& p) {
     return p.weights[0] * p.weights[1] + p.ends.second * 3;

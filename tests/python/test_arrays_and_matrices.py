@@ -201,7 +201,7 @@ def test_linalg_matches_numpy(run, side, dtype):
 
     def triangles(a, b):
         solve = fw.linalg.solve_triangular
-        return [solve(a, b), solve(a, b, trans=True, lower=True, unit_diagonal=True)]
+        return [solve(a, b), solve(a, b, trans="T", lower=True, unit_diagonal=True)]
 
     tolerance = 2e-5 if dtype == "f4" else 1e-11
     found = run(lambda *x: formulas(fw, *x), a, b, definite)

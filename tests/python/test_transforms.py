@@ -235,3 +235,53 @@ def test_a_mapped_graph_can_be_saved_and_read():
     mapped = fw.vmap(fw.jacfwd(f, 1))
     program = fw.parse_graph(mapped.dump("graph", a, x))
     assert_close(program.run([a, x])[0], np.asarray(mapped(a, x)))
+
+
+def test_a_forward_rule_may_call_its_function_on_a_tangent():
+    solve = fw.custom_jvp(fw.linalg.solve)
+
+    @solve.defjvp
+    def rule(primals, tangents):
+        x = solve(*primals)
+        return x, solve(primals[0], tangents[1] - tangents[0] @ x)
+
+    a, b = RANDOM.normal(size=(3, 3)), RANDOM.normal(size=3)
+    for transform in (fw.jacfwd, fw.jacrev, fw.hessian):
+        assert_close(transform(solve)(a, b), np.asarray(transform(fw.linalg.solve)(a, b)), 1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_derivative_at_an_array_with_no_dtype_has_the_dtype_that_it_meets(dtype):
+    def derivatives(v):
+        def f(d):
+            return fw.sin(v + fw.concat([d[1:], d[:1]])[::-1] * 0.1)
+
+        at = fw.zeros(3)
+        found = [
+            fw.jacfwd(f)(at).sum(1),
+            fw.jacrev(f)(at).sum(1),
+            fw.grad(f)(at)[np.array([0, 2, 1])],
+        ]
+        return [*found, fw.jvp(f, (at,), (v,))[1] / v[np.array([0, 2, 1])]]
+
+    v = np.array([0.1, 0.2, 0.3], dtype)
+    for found in fw.jit(derivatives)(v):
+        assert found.dtype == dtype
+        assert_close(found, 0.1 * np.cos(v), 2 * np.finfo(dtype).eps)
+    assert [x.dtype for x in fw.jit(lambda: fw.value_and_grad(fw.sin)(fw.ones(2)))()] == [
+        fw.f32
+    ] * 2
+    with pytest.raises(fw.Error, match="pass a NumPy array"):
+        fw.grad(fw.sin)(fw.ones(2))
+
+
+def test_a_masked_gradient_keeps_a_shared_matrix_in_one_product():
+    w, x = RANDOM.normal(size=(2, 64, 64))
+    for f, given in [
+        (fw.jacrev(lambda v, w: fw.tanh(v @ w)), x[0]),
+        (fw.vmap(fw.grad(lambda v, w: fw.relu(v @ w)), (0, None)), x),
+    ]:
+        assert "[64, 64, 64]" not in f.dump("dot", given, w).replace("1, ", "")
+    w[:, 5] = np.nan
+    masked = fw.vmap(fw.grad(lambda v: fw.where(v @ w > 0, v @ w, 0)))
+    assert_close(masked(x), (x @ w > 0) @ np.nan_to_num(w).T)

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/operations/promotion.h"
+#include "graph/passes/default_float.h"
 #include "process/fail.h"
 #include "runtime/tensor/cell.h"
 #include "runtime/tensor/tensor_data.h"
@@ -145,7 +146,8 @@ Recording record(const FlatFunction<Value>& function, const Flat<Value>& inputs)
   CaptureScope scope(recording);
   Flat<Value> outputs = function(inputs);
   for (const Value& output : outputs.leaves)
-    recording.trace.outputs.push_back(strengthened(output));
+    recording.trace.outputs.push_back(
+        Node::of(output).adapts ? convert_to(output, {default_float()}) : strengthened(output));
   recording.trace.output_names = default_output_names(outputs.leaves.size());
   recording.output_lengths = std::move(outputs.lengths);
   scope.add_updates();
