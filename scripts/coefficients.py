@@ -85,6 +85,11 @@ def fit_wide_log2_erfc(terms: int) -> list[Any]:
     return list(mp.qr_solve(mp.matrix(basis), mp.matrix(target))[0])
 
 
+def flattened_erfc(u: Any) -> Any:
+    x = 4 * (1 + u) / (1 - u)
+    return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+
+
 def wide_tables() -> list[tuple[str, str, list[float]]]:
     half_ln2 = math.log(2) / 2 + 1e-4
     largest_s = (math.sqrt(2) - 1) / (math.sqrt(2) + 1) + 1e-5
@@ -107,13 +112,27 @@ def wide_tables() -> list[tuple[str, str, list[float]]]:
         "log10_2": ("log10(2)", mp.log10(2), 2),
         "log2_cubic": ("the first of wide_log2_coefficients", log2[0], 2),
     }
-    return [
-        (f"wide_{name}_coefficients", f"As {name}_coefficients, for f64", list(map(float, terms)))
-        for name, terms in polynomials.items()
-    ] + [
-        (f"wide_{name}_pieces", f"Their sum is {meaning}", pieces(number, count, float))
-        for name, (meaning, number, count) in sums.items()
-    ]
+    return (
+        [
+            (
+                f"wide_{name}_coefficients",
+                f"As {name}_coefficients, for f64",
+                list(map(float, terms)),
+            )
+            for name, terms in polynomials.items()
+        ]
+        + [
+            (
+                "wide_erfc_coefficients",
+                "erfc(x) = exp(-x^2) p((x - 4) / (x + 4)) / (1 + 2 x), for x from 0 to 28",
+                list(map(float, interpolate(flattened_erfc, -1, 0.75, 23))),
+            )
+        ]
+        + [
+            (f"wide_{name}_pieces", f"Their sum is {meaning}", pieces(number, count, float))
+            for name, (meaning, number, count) in sums.items()
+        ]
+    )
 
 
 def tables() -> list[tuple[str, str, list[float]]]:

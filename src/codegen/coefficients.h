@@ -108,6 +108,15 @@ inline constexpr std::array wide_log2_erfc_coefficients{
     0x1.0d362db5cc523p-22,  -0x1.9da1789fecd43p-24, 0x1.7525dbab29f8dp-26,  -0x1.af71ac08be4e4p-29,
     0x1.292e2df9a3de3p-32,  -0x1.74770d5db828ap-37};
 
+/// erfc(x) = exp(-x^2) p((x - 4) / (x + 4)) / (1 + 2 x), for x from 0 to 28.
+inline constexpr std::array wide_erfc_coefficients{
+    0x1.3ba5916e9fd7fp+0,   -0x1.1df1ad154a29cp-3,  0x1.f7f5df66fd951p-7,   0x1.16ecefcfa6077p-4,
+    -0x1.9ddb23c3e98a6p-4,  0x1.7fee004df6263p-4,   -0x1.0fb06dfe46987p-4,  0x1.3079edfa1033fp-5,
+    -0x1.0962388367b2fp-6,  0x1.49c671893963fp-8,   -0x1.8d4a9dc0d22f3p-11, -0x1.a1de7c6e9ac9cp-13,
+    0x1.3be0b393ee921p-13,  -0x1.996ad056e530bp-16, -0x1.78a43458cca4bp-17, 0x1.7fb88e391a9fep-18,
+    0x1.4392983419eddp-22,  -0x1.c05fc977974eap-21, 0x1.0d535fce28f99p-24,  0x1.ef6c0c38d1a2bp-24,
+    -0x1.09198a32cd9a9p-27, -0x1.d5bb4c6d5b92dp-27, -0x1.f47207b168acdp-30};
+
 /// Their sum is pi / 2.
 inline constexpr std::array wide_half_pi_pieces{0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54,
                                                 -0x1.f1976b7ed8fbcp-110};

@@ -4,6 +4,7 @@
 
 #include "fuser/memory.h"
 #include "graph/names.h"
+#include "process/fail.h"
 
 namespace fusewright::detail {
 namespace {
@@ -65,6 +66,8 @@ class Placer {
       }
       const bool is_scratch = buffer.role == Buffer::Role::scratch;
       if (is_scratch || !places_.contains(buffer.node)) {
+        if (buffer.role == Buffer::Role::input)
+          internal_error("a step reads what no step has written");
         const int slot = take_slot(element_count(buffer.shape) * size_of(buffer.dtype));
         places_[buffer.node] = {{Location::Area::arena, slot},
                                 buffer_names_.numbered(is_scratch ? "partial" : "tmp")};

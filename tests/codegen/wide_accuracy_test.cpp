@@ -67,6 +67,7 @@ void check_wide_functions(int count) {
   EXPECT_FUNCTION(sin);
   EXPECT_FUNCTION(cos);
 #undef EXPECT_FUNCTION
+  expect_within(5, "erfc(x)", [](long double v, long double) { return std::erfc(v); }, x, x);
 }
 
 /// The powers span every double, and then come all pairs of edge values.

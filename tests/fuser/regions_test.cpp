@@ -47,6 +47,23 @@ TEST_P(Regions, KeepALargeVocabularyWithin256MiB) {
   EXPECT_LT(plan.temporary_bytes, 256 << 20);
 }
 
+TEST_P(Regions, MayReadAProductThatHasAnEpilogue) {
+  const std::vector inputs{random_tensor({96, 8}), random_tensor({8, 16}),
+                           random_tensor({200, 16})};
+  for (const std::string outputs : {"t, y", "y, t"}) {
+    const Program program = parse_graph(
+        "input x: f32[96, 8]\ninput w: f32[8, 16]\ninput k: f32[200, 16]\np = x @ w\nt = tanh(p)\n"
+        "y = softmax(p @ transpose(k)) @ k\noutput " +
+        outputs);
+    const SmallBlocks blocks = SmallBlocks::in_turn();
+    const detail::Plan plan = blocks.plan(program, inputs);
+    ASSERT_FALSE(plan.regions.empty());
+    const std::vector<Tensor> actual = blocks.run(plan, inputs);
+    const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
+    for (const int i : {0, 1}) EXPECT_THAT(actual[i], is_near(expected[i], 1e-4, 1e-4));
+  }
+}
+
 TEST_P(Regions, CutTheBatchWhereRowsAreFew) {
   const Program program = parse_graph(
       "input q: f32[B, 2, 5, 8]\ninput k: f32[B, 2, 40, 8]\n"

@@ -285,3 +285,15 @@ def test_a_masked_gradient_keeps_a_shared_matrix_in_one_product():
     w[:, 5] = np.nan
     masked = fw.vmap(fw.grad(lambda v: fw.where(v @ w > 0, v @ w, 0)))
     assert_close(masked(x), (x @ w > 0) @ np.nan_to_num(w).T)
+
+
+def test_the_tangents_of_many_examples_share_their_blocks():
+    def loss(a, b, xs):
+        curvature = fw.vmap(fw.hessian(lambda x: fw.sum(fw.tanh(fw.tanh(x @ a) @ b))))(xs)
+        return fw.mean(fw.linalg.trace(curvature) ** 2)
+
+    given = [RANDOM.normal(size=shape) / 3 for shape in [(3, 32), (32, 32), (4096, 3)]]
+    fused = fw.grad(loss, (0, 1))
+    assert len(fused.explain(*given).regions) == 1
+    for actual, expected in zip(fused(*given), fw.jit(fused, fuse=False)(*given), strict=True):
+        assert_close(actual, np.asarray(expected), 1e-10)

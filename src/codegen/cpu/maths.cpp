@@ -262,6 +262,17 @@ Vec Maths::exponential(const Vec& x) {
   return select(vanishes, 0, fraction * with_exponent(shifted));
 }
 
+Vec Maths::wide_complementary_error(const Vec& x) {
+  const Vec a = at_most(magnitude(x), 28);
+  const Vec square = a * a;
+  const Vec u = (a - 4) / (a + 4);
+  const Vec factor = split_polynomial(u, u * u, listed(wide_erfc_coefficients)) / fma(a, 2, 1);
+  // The exponential would magnify the square's rounding error.
+  const Vec tail = fma(factor, fma(-a, a, square), factor) * exponential(-square);
+  const Vec near_zero = 1 - fma(x, polynomial(square, format_of(x).erf), x);
+  return select(a < 0.5, near_zero, select(x < 0, 2 - tail, tail));
+}
+
 Vec Maths::exponential_minus_one(const Vec& x) {
   const Format& format = format_of(x);
   const Vec bounded = at_least(x, -20);
@@ -383,6 +394,7 @@ std::optional<Vec> Maths::emit(Op op, const std::vector<Vec>& operands) {
     case Op::pow: return power(x, operands.back());
     case Op::tanh: return hyperbolic_tangent(x);
     case Op::erf: return error_function(x);
+    case Op::erfc: return x.dtype == f64 ? std::optional(wide_complementary_error(x)) : std::nullopt;
     case Op::sin:
     case Op::cos: return sine(x, op);
     default: return std::nullopt;

@@ -34,6 +34,7 @@ class Maths {
 
   const TwoFloats& log2_of_magnitude(const Vec& x);
   Vec exponential(const Vec& x);
+  Vec wide_complementary_error(const Vec& x);
   Vec exponential_minus_one(const Vec& x);
   Vec logarithm(const Vec& x, Op op);
   Vec logarithm_of_one_plus(const Vec& x);

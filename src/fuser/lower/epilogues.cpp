@@ -98,6 +98,11 @@ std::vector<int> fuse_epilogues(std::vector<Lowered>& steps, const Graph& graph)
     for (const Buffer& buffer : interface_of(steps[step].step).buffers) {
       if (buffer.role == Buffer::Role::input) readers[buffer.node].insert(step);
     }
+    // A region gets its buffers only once its own plan is made.
+    if (const auto* region = std::get_if<RegionCall>(&steps[step].step)) {
+      for (const int operand : graph.operands(region->nodes.front()))
+        readers[array_behind(graph, operand)].insert(step);
+    }
   }
   // Of two products that one kernel reads, the later goes in. Its operands then live no longer.
   std::vector<int> hosts = sequence(count);

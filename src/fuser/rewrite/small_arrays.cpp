@@ -27,6 +27,8 @@ struct Patch {
   std::int64_t scalars = 0;
   /// Images have many short axes, and layouts of their own.
   bool touches_image = false;
+  /// Some member has just these rows as its first axes. Otherwise they only happen to divide.
+  bool is_natural = false;
 
   /// Most lanes then stay empty, and only saving many launches pays.
   bool has_few_rows() const { return magnitude(rows) < few_rows; }
@@ -123,12 +125,14 @@ void find_patches(const Graph& graph, const Dim& rows, std::vector<Patch>& found
     patch.members.emplace_back(number, *work);
     patch.breaks += breaks[number] ? 1 : 0;
     patch.scalars += work->scalars;
+    const std::optional<RowShape> row = row_shape(graph[number].shape, rows);
+    if (row && (row->leading == 0 || row->sizes[row->leading - 1] == 1)) patch.is_natural = true;
     patch.touches_image = patch.touches_image || is_beside_image[number];
   }
   for (auto& [leader, patch] : patches) {
     if (patch.breaks >= (patch.has_few_rows() ? 4 : 2) &&
         patch.scalars <= std::min(most_tried_scalars, 4 * patch.allowance()) &&
-        !patch.touches_image)
+        !patch.touches_image && patch.is_natural)
       found.push_back(std::move(patch));
   }
 }
