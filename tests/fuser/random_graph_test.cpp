@@ -349,6 +349,7 @@ void jvp_agrees_with_vjp() {
   Case random = generate(smooth_vocabulary({}), {1, 2, 3, 5}, 200);
   const std::vector<Tensor> inputs = random.inputs();
   const Program program = random.program(inputs);
+  require_moderate(program.with_options({.reference = true}).run(inputs), 1e4);
   const auto both = [&](const Values& given) {
     const auto f = [&](const Values& x) { return program({given[0], x[0], x[1], x[2]}); };
     const auto one = [&](const Value& phase) {
@@ -406,8 +407,8 @@ void require_blocks_change_nothing(const Program& program, const std::vector<Ten
 }
 
 void blocks_change_nothing() {
-  const Vocabulary forms =
-      smooth_vocabulary(joined({product_forms, product_forms, product_forms, product_forms}));
+  const std::vector<std::string> products = joined({product_forms, product_forms, product_forms});
+  const Vocabulary forms = smooth_vocabulary(joined({products, products, products}));
   Case random = generate(forms, {*rc::gen::element(24, 37, 48, 70)});
   const std::vector<Tensor> inputs = random.inputs();
   const Program program = random.program(inputs);
