@@ -1,8 +1,8 @@
 """Derives the polynomials of the inlined maths, and prints src/codegen/coefficients.h.
 
-For float32, each is a weighted minimax fit, found by Lawson's iteration. Its coefficients are rounded to float32
-one at a time, and the rest are fitted again to make up for each rounding. For float64, each
-is fitted at Chebyshev's nodes, in higher precision.
+For float32, each is a weighted minimax fit, found by Lawson's iteration. Its coefficients are
+rounded to float32 one at a time, and the rest are fitted again to make up for each rounding. For
+float64, each is fitted at Chebyshev's nodes, in higher precision.
 """
 
 import math

@@ -48,11 +48,11 @@ auto vmap(F f, const MappedAxes& in_axes = 0, const MappedAxes& out_axes = 0,
 
 /// Inside a trace: `f` at the tuple `primals`, and its derivative in the direction of `tangents`.
 template <typename F, typename... Args>
-auto jvp(F f, const std::tuple<Args...>& primals,
+auto jvp(F&& f, const std::tuple<Args...>& primals,
          const std::tuple<detail::Rebind<Args, Value>...>& tangents) {
   using namespace detail;
   const auto arguments = distinguished(std::tuple<Rebind<Args, Value>...>(primals));
-  const auto outputs = std::apply(f, arguments);
+  const auto outputs = std::apply(std::forward<F>(f), arguments);
   return std::pair{outputs,
                    arranged_as(outputs, push_forward(leaves_of(outputs), leaves_of(arguments),
                                                      leaves_of(tangents)))};
@@ -60,14 +60,14 @@ auto jvp(F f, const std::tuple<Args...>& primals,
 
 /// The same for a function of one value.
 template <typename F>
-auto jvp(F f, const Value& primal, const Value& tangent) {
-  return jvp(std::move(f), std::tuple{primal}, std::tuple{tangent});
+auto jvp(F&& f, const Value& primal, const Value& tangent) {
+  return jvp(std::forward<F>(f), std::tuple{primal}, std::tuple{tangent});
 }
 
 /// The same for a function of one struct.
 template <typename F, detail::PlainStruct S>
-auto jvp(F f, const S& primal, const S& tangent) {
-  return jvp(std::move(f), std::tuple{primal}, std::tuple{tangent});
+auto jvp(F&& f, const S& primal, const S& tangent) {
+  return jvp(std::forward<F>(f), std::tuple{primal}, std::tuple{tangent});
 }
 
 /// In place of each of `f`'s results, its derivatives, arranged as the chosen arguments are. Each

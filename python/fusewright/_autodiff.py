@@ -33,9 +33,8 @@ def gradients(outputs: Any, inputs: Any, cotangents: Any = None) -> Any:
 
 
 def _split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:
-    if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
-        fail(f"{name}: with has_aux, the function must return a pair, not {returned}")
-    return (returned[0], returned[1]) if has_aux else (returned, None)
+    requirement = f"{name}: with has_aux, the function must return a pair"
+    return _tree.pair_in(returned, requirement) if has_aux else (returned, None)
 
 
 def _differentiated(
@@ -131,7 +130,7 @@ def jvp(
     tangents: Sequence[Any],
     has_aux: bool = False,
 ) -> tuple[Any, ...]:
-    """`function(*primals)`, its derivative in the direction of `tangents`, and any auxiliary result.
+    """`function(*primals)`, its derivative along `tangents`, and any auxiliary result.
 
     Outside a trace, each call compiles anew.
     """

@@ -76,9 +76,7 @@ class _WithRule:
         bound = inspect.signature(self._function).bind(*args, **kwargs)
         bound.apply_defaults()
         if bound.kwargs:
-            fail(
-                f"{type(self).__name__}: the function cannot take {', '.join(bound.kwargs)} by keyword"
-            )
+            fail(f"a function with a rule cannot take {', '.join(bound.kwargs)} by keyword")
         arguments = list(bound.args)
         for position in self._fixed:
             if not 0 <= position < len(arguments):
@@ -106,12 +104,6 @@ class _WithRule:
         raise NotImplementedError
 
 
-def _pair(name: str, returned: Any, items: str) -> tuple[Any, Any]:
-    if not (isinstance(returned, tuple | list) and len(returned) == 2):
-        fail(f"{name} must return a pair of {items}, not {returned}")
-    return returned[0], returned[1]
-
-
 class custom_jvp(_WithRule):
     """A function whose derivative, in both modes, is given to `defjvp`."""
 
@@ -130,7 +122,9 @@ class custom_jvp(_WithRule):
             if self._rule is None:
                 fail("custom_jvp: the function has no derivative yet; give it one with defjvp")
             returned = self._rule(*fixed, call.on(inputs), call.on(tangents))
-            found = _pair("custom_jvp: the rule", returned, "results and tangents")[1]
+            found = _tree.pair_in(returned, "custom_jvp: the rule must return (results, tangents)")[
+                1
+            ]
             return _derivatives("custom_jvp", found, call.results)
 
         return call.run(lambda f, inputs: _core.call_with_jvp(f, inputs, _held_weakly(linearise)))
@@ -155,7 +149,9 @@ class CustomVjp(_WithRule):
                 fail("custom_vjp: the function has no derivative yet; give it one with defvjp")
             fwd, bwd = self._rules
             returned = fwd(*completed(call.on(inputs)))
-            residuals = _pair("custom_vjp: fwd", returned, "results and residuals")[1]
+            residuals = _tree.pair_in(returned, "custom_vjp: fwd must return (results, residuals)")[
+                1
+            ]
 
             def backward(cotangents: _Nodes) -> _Nodes:
                 found = bwd(*fixed, residuals, _tree.arranged_as(call.results, cotangents))
@@ -186,7 +182,7 @@ def custom_vjp(
     elementwise: bool = False,
     nondiff_argnums: Sequence[int] = (),
 ) -> Callable[..., Any]:
-    """`forward`, whose gradients are `backward(inputs, output, cotangent)`, or are given to `defvjp`.
+    """`forward`, whose gradients are `backward(inputs, output, cotangent)` or come from `defvjp`.
 
     `elementwise` promises that each element of the output depends only on the same element of the
     inputs. An untaken branch of `where` then contributes exactly zero through it.

@@ -13,6 +13,7 @@ import numpy
 
 from fusewright._core import Node, Variable
 from fusewright._dim import Dim
+from fusewright._tracing import fail
 from fusewright._value import Value, to_node
 
 
@@ -114,7 +115,7 @@ def flatten(tree: Any) -> tuple[Arrangement, list[Any]]:
 
 
 def children_of(tree: Any) -> dict[Any, Any] | None:
-    """By key or position, in the order of `flatten`. None unless it is a tuple, a list or a dict."""
+    """By key or position, in the order of `flatten`. None unless it is a tuple, list or dict."""
     if isinstance(tree, dict):
         return {key: tree[key] for key in _in_order(tree)}
     return dict(enumerate(tree)) if isinstance(tree, tuple | list) else None
@@ -135,6 +136,13 @@ def argument_names(function: Any, count: int) -> list[str]:
         parameters = []
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [names[i] if i < len(names) else f"argument {i}" for i in range(count)]
+
+
+def pair_in(returned: Any, requirement: str) -> tuple[Any, Any]:
+    match returned:
+        case (first, second):
+            return first, second
+    fail(f"{requirement}, not {returned}")
 
 
 def nodes_in(tree: Any) -> list[Node]:

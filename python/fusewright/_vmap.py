@@ -45,7 +45,7 @@ def vmap(
 
     `in_axes` is one axis for all arguments, or a tuple with an item for each. An item is an axis,
     None for an argument that all examples share, or a tuple, a list or a dict of those. Keyword
-    arguments are mapped along axis 0. `out_axes` places the new axis in the results in the same way.
+    arguments are mapped along axis 0. `out_axes` places the new axis in the results likewise.
     """
 
     def call(*args: Any, **kwargs: Any) -> Any:

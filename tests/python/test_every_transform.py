@@ -163,12 +163,16 @@ def test_forward_mode_matches_reverse_mode(call):
         u = fw.sin(7 * y + 1)
         pulled = fw.vjp(f, *x)[1](u)
         yield from (fw.sum(u * pushed), sum(map(fw.sum, map(operator.mul, pulled, tangents))))
-        along = lambda t: f(
-            *(v + t[i] * fw.stop_gradient(d) for i, (v, d) in enumerate(zip(x, tangents)))
-        )  # noqa: E731
+
+        def along(t):
+            steps = (t[i] * fw.stop_gradient(d) for i, d in enumerate(tangents))
+            return f(*map(operator.add, x, steps))
+
+        def score(t):
+            return fw.sum(fw.sin(along(t)))
+
         start = fw.zeros(3, fw.f64)
         yield from (fw.jacfwd(along)(start).sum(-1), pushed)
-        score = lambda t: fw.sum(fw.sin(along(t)))  # noqa: E731
         yield from (fw.jacrev(score)(start), fw.jacfwd(score)(start))
         yield from (fw.hessian(score)(start), fw.jacrev(fw.jacrev(score))(start))
 

@@ -52,9 +52,9 @@ Positions sizes_in_row(const Shape& shape, const Dim& rows) {
 }
 
 bool has_short_lines(const RowShape& row) {
-  const auto last =
-      std::find_if(row.sizes.rbegin(), row.sizes.rend(), [](auto n) { return n > 1; });
-  return last == row.sizes.rend() || *last <= longest_spelt_line;
+  std::int64_t line = 1;
+  for (const std::int64_t size : row.sizes) line = size > 1 ? size : line;
+  return line <= longest_spelt_line;
 }
 
 std::optional<RowWork> reduction_work(const Node& node, const Dim& rows) {

@@ -70,24 +70,25 @@ class EliminationCall final : public LoadedKernel {
 
   void launch(const BoundLaunch& /*launch*/, void* const* buffers) const override {
     const std::size_t last = call_.arrays.size() - 1;
-    const auto start_of = [&](std::size_t array) -> void* {
-      return static_cast<std::byte*>(buffers[array]) +
-             call_.arrays[array].offset.value() * size_of(call_.dtype);
+    const auto start_of = [&](std::size_t array) {
+      return on_device(buffers[array]) + call_.arrays[array].offset.value() * size_of(call_.dtype);
     };
-    const void* from = start_of(last - 1);
-    const void* to = start_of(last);
-    const void* triangles = start_of(0);
+    const auto from = start_of(last - 1);
+    const auto to = start_of(last);
+    const auto triangles = start_of(0);
     auto* const tables = static_cast<std::int64_t*>(buffers[last + 1]);
     std::int64_t* const swaps = tables + 3 * count_;
+    const auto first_table = on_device(tables);
+    const auto first_swap = on_device(swaps);
     const std::int64_t size = side_ * columns_;
     const std::int64_t pitch = call_.arrays.back().shape.end()[-2].value() * columns_;
     cublas().require(gpu_, primitive(call_.op).name);
     helpers_.launch(0, ceil_div(count_ * size, helper_threads), helper_threads,
-                    {&from, &to, &triangles, &tables, &count_, &size, &pitch, &side_});
+                    {&from, &to, &triangles, &first_table, &count_, &size, &pitch, &side_});
     eliminate(tables, call_.op == Op::lu ? swaps : nullptr);
     if (call_.op == Op::lu)
       helpers_.launch(1, ceil_div(count_, helper_threads), helper_threads,
-                      {&to, &swaps, &count_, &side_});
+                      {&to, &first_swap, &count_, &side_});
   }
 
  private:
