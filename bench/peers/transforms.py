@@ -108,12 +108,12 @@ def pair_forces(m: Any, places: Any) -> Any:
     return m.sum(m.vmap(m.vmap(m.grad(energy), (None, 0)), (0, None))(places, places), 1)
 
 
-def _normal(*shape: int, dtype: type = numpy.float64) -> Any:
+def normal(*shape: int, dtype: type = numpy.float64) -> Any:
     return numpy.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
-def _single(*shape: int) -> Any:
-    return _normal(*shape, dtype=numpy.float32)
+def single(*shape: int) -> Any:
+    return normal(*shape, dtype=numpy.float32)
 
 
 def _cameras(count: int) -> Any:
@@ -122,25 +122,25 @@ def _cameras(count: int) -> Any:
 
 # Each has its usual number of rows, and its arguments for any number.
 TRANSFORMS: dict[Callable[..., Any], tuple[int, Arguments]] = {
-    bundle: (200000, lambda n: [_cameras(n), _normal(n, 3) + numpy.array([0, 0, 10])]),
-    laplacian: (8192, lambda n: [_single(3, 32), _single(32, 32) / 6, _single(32), _single(n, 3)]),
+    bundle: (200000, lambda n: [_cameras(n), normal(n, 3) + numpy.array([0, 0, 10])]),
+    laplacian: (8192, lambda n: [single(3, 32), single(32, 32) / 6, single(32), single(n, 3)]),
     clipped_gradients: (
         1024,
-        lambda n: [_single(128, 128) / 11, _single(128, 10), _single(n, 128), _single(n, 10)],
+        lambda n: [single(128, 128) / 11, single(128, 10), single(n, 128), single(n, 10)],
     ),
-    small_solves: (50000, lambda n: [_normal(n, 8, 6), _normal(n, 8)]),
-    elastic: (50000, lambda n: [numpy.eye(3) + 0.1 * _normal(n, 3, 3)]),
+    small_solves: (50000, lambda n: [normal(n, 8, 6), normal(n, 8)]),
+    elastic: (50000, lambda n: [numpy.eye(3) + 0.1 * normal(n, 3, 3)]),
     mixture_hvp: (
         20000,
-        lambda n: [_normal(200, 32) / 4, _normal(32, 200).T.copy(), _normal(n, 32)],
+        lambda n: [normal(200, 32) / 4, normal(32, 200).T.copy(), normal(n, 32)],
     ),
 }
 
 OTHER_TRANSFORMS: dict[Callable[..., Any], tuple[int, Arguments]] = {
-    kalman_update: (70001, lambda n: [_normal(n, 4) + 5, _normal(n, 4, 4), _normal(n, 2)]),
-    gaussian_likelihood: (30011, lambda n: [_normal(n, 5, 5), _normal(n, 5)]),
-    arm_jacobian: (50021, lambda n: [_normal(n, 7), _normal(7)]),
-    pair_forces: (2003, lambda n: [_normal(n, 3)]),
+    kalman_update: (70001, lambda n: [normal(n, 4) + 5, normal(n, 4, 4), normal(n, 2)]),
+    gaussian_likelihood: (30011, lambda n: [normal(n, 5, 5), normal(n, 5)]),
+    arm_jacobian: (50021, lambda n: [normal(n, 7), normal(7)]),
+    pair_forces: (2003, lambda n: [normal(n, 3)]),
 }
 
 
@@ -150,6 +150,12 @@ def jax_names() -> SimpleNamespace:
     transforms = ("vmap", "jvp", "jacfwd", "jacrev", "hessian", "grad", "value_and_grad")
     linalg = vars(jax.numpy.linalg) | {"solve_triangular": jax.scipy.linalg.solve_triangular}
     names = vars(jax.numpy) | {name: getattr(jax, name) for name in transforms}
+    names |= {name: getattr(jax.lax, name) for name in ("scan", "fori_loop", "while_loop", "cond")}
     return SimpleNamespace(
-        **names | {"logsumexp": jax.nn.logsumexp, "linalg": SimpleNamespace(**linalg)}
+        **names
+        | {
+            "logsumexp": jax.nn.logsumexp,
+            "sigmoid": jax.nn.sigmoid,
+            "linalg": SimpleNamespace(**linalg),
+        }
     )

@@ -6,6 +6,7 @@
 
 #include <fusewright/apply.h>
 #include <fusewright/autodiff.h>
+#include <fusewright/cancel.h>
 #include <fusewright/device.h>
 #include <fusewright/dim.h>
 #include <fusewright/dtype.h>
@@ -15,6 +16,7 @@
 #include <fusewright/inspect.h>
 #include <fusewright/jit.h>
 #include <fusewright/linalg.h>
+#include <fusewright/loops.h>
 #include <fusewright/module.h>
 #include <fusewright/nn.h>
 #include <fusewright/npy.h>

@@ -74,6 +74,20 @@ struct Explanation {
     std::vector<int> library_calls;
   };
 
+  /// A loop, or a branch or a checkpoint, each of which has one step.
+  struct Loop {
+    /// The most that it takes. Empty if only its condition ends it.
+    std::string steps;
+    /// True if it lies inside a kernel, and false if it runs kernels at each step.
+    bool in_kernel = false;
+    /// Why it has that form.
+    std::string reason;
+    /// The positions of the kernel that holds it, or of those that it runs.
+    std::vector<int> kernels;
+    /// Where it came from, such as "model.fw:4".
+    std::string label;
+  };
+
   std::vector<Kernel> kernels;
   std::vector<std::string> library_calls;
   std::vector<Refusal> not_fused;
@@ -83,6 +97,7 @@ struct Explanation {
   std::vector<Region> regions = {};  // NOLINT(readability-redundant-member-init): may be left out
   /// Each large array beside a product that is kept whole, and why.
   std::vector<std::string> not_blocked = {};  // NOLINT(readability-redundant-member-init)
+  std::vector<Loop> loops = {};               // NOLINT(readability-redundant-member-init)
 
   std::string str() const;
   std::string json() const;

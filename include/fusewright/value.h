@@ -13,6 +13,7 @@
 
 namespace fusewright {
 
+class Selection;
 class Subscript;
 class Tensor;
 
@@ -43,6 +44,10 @@ class Value {
   /// The result is const, so that `x[0] = y`, which would change nothing, does not compile.
   const Value operator[](const Subscript& item) const;
   const Value operator[](std::initializer_list<Subscript> items) const;
+
+  /// The same elements, for an update: `x.at(i).set(y)`. Positions may be computed.
+  Selection at(const Subscript& item) const;
+  Selection at(std::initializer_list<Subscript> items) const;
 
   /// A value has no contents while it is traced. Use `where` in place of `if`.
   explicit operator bool() const = delete;
@@ -81,6 +86,23 @@ class Subscript {
   Subscript(Ellipsis axes) : item(axes) {}
 
   std::variant<Dim, Slice, Value, NewAxis, Ellipsis> item;
+};
+
+/// Some elements of an array. Each method returns the whole array with those changed, in its own
+/// dtype. `update` must broadcast to their shape.
+class Selection {
+ public:
+  Selection(Value array, std::vector<Subscript> items)
+      : array_(std::move(array)), items_(std::move(items)) {}
+
+  /// Where a position is repeated, the last update wins.
+  [[nodiscard]] Value set(const Value& update) const;
+  /// Where a position is repeated, all its updates are added.
+  [[nodiscard]] Value add(const Value& update) const;
+
+ private:
+  Value array_;
+  std::vector<Subscript> items_;
 };
 
 }  // namespace fusewright

@@ -43,6 +43,7 @@ using WithoutGil = nb::call_guard<GilRelease>;
 void bind_tensors(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_transforms(nb::module_& module);
+void bind_loops(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_programs(nb::module_& module);
 

@@ -178,10 +178,17 @@ void bind_options(nb::module_& module) {
       .def_ro("parallel", &Region::parallel)
       .def_ro("skips_columns", &Region::skips_columns)
       .def_ro("kernels", &Region::kernels);
+  using Loop = Explanation::Loop;
+  nb::class_<Loop>(module, "Loop", "A loop or a branch, and the form that it takes.")
+      .def_ro("steps", &Loop::steps)
+      .def_ro("in_kernel", &Loop::in_kernel)
+      .def_ro("reason", &Loop::reason)
+      .def_ro("kernels", &Loop::kernels);
   nb::class_<Explanation>(module, "Explanation",
                           "What a function compiles to. Print it to read it all.")
       .def_prop_ro("kernels", [](const Explanation& self) { return self.kernels; })
       .def_prop_ro("regions", [](const Explanation& self) { return self.regions; })
+      .def_prop_ro("loops", [](const Explanation& self) { return self.loops; })
       .def_ro("library_calls", &Explanation::library_calls)
       .def_ro("temporary_bytes", &Explanation::temporary_bytes)
       .def("json", &Explanation::json)

@@ -65,6 +65,7 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_graphs(module);
   bind_transforms(module);
+  bind_loops(module);
   bind_functions(module);
   bind_programs(module);
   bind_process(module);

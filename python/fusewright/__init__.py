@@ -35,6 +35,7 @@ from fusewright._dim import Dim
 from fusewright._dtypes import bf16, bool_, f16, f32, f64, i8, i16, i32, i64, u8
 from fusewright._inspect import dump, explain
 from fusewright._jit import Function, jit
+from fusewright._loops import checkpoint, cond, fori_loop, scan, while_loop
 from fusewright._program import Program, TensorSpec, load, parse_graph, parse_onnx
 from fusewright._streams import stream
 from fusewright._value import Value, assign
@@ -52,11 +53,11 @@ Error.__module__ = OutOfRange.__module__ = __name__
 # fmt: off
 __all__ = [
     "DType", "Device", "Dim", "Error", "Explanation", "Function", "Kernel", "OutOfRange", "Program",
-    "Tensor", "TensorSpec", "Value", "Variable", "assign", "bf16", "bool_", "clear_caches",
-    "custom_jvp", "custom_vjp", "dump", "explain", "f16", "f32", "f64", "grad", "gradcheck",
-    "gradients", "hessian", "i8", "i16", "i32", "i64", "info", "jacfwd", "jacrev", "jit", "jvp",
-    "linalg", "load", "parse_graph", "parse_onnx", "seed", "statistics", "stream", "u8",
-    "value_and_grad", "vjp", "vmap",
+    "Tensor", "TensorSpec", "Value", "Variable", "assign", "bf16", "bool_", "checkpoint",
+    "clear_caches", "cond", "custom_jvp", "custom_vjp", "dump", "explain", "f16", "f32", "f64",
+    "fori_loop", "grad", "gradcheck", "gradients", "hessian", "i8", "i16", "i32", "i64", "info",
+    "jacfwd", "jacrev", "jit", "jvp", "linalg", "load", "parse_graph", "parse_onnx", "scan", "seed",
+    "statistics", "stream", "u8", "value_and_grad", "vjp", "vmap", "while_loop",
 ]
 # fmt: on
 __all__ += ops.__all__

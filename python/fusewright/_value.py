@@ -14,7 +14,7 @@ from fusewright._core import DType, Node, Size, Variable
 from fusewright._dim import Dim, from_size, to_i64, to_size
 from fusewright._dtypes import bool_, to_dtype
 from fusewright._indexing import gathering_order, read_subscript
-from fusewright._tracing import capture, current_label, fail
+from fusewright._tracing import capture, current_label, fail, placing_errors
 
 
 class Array(Protocol):
@@ -81,6 +81,11 @@ class Value:
     def T(self) -> Value:
         return apply("transpose", self)
 
+    @property
+    def at(self) -> _Indexer:
+        """`x.at[i].set(v)` and `x.at[i].add(v)` are `x` with those elements changed."""
+        return _Indexer(self)
+
     def astype(self, dtype: Attribute) -> Value:
         return apply("cast", self, dtype=dtype)
 
@@ -143,6 +148,7 @@ class Value:
             if item is None:
                 x = apply("expand_dims", x, axis=axis)
             elif isinstance(item, slice):
+                _refuse_computed_bounds(item)
                 step = 1 if item.step is None else item.step
                 x = apply("slice", x, axis=axis, start=item.start, stop=item.stop, step=step)
             else:
@@ -151,7 +157,7 @@ class Value:
         return pick(x, indices, "index", is_apart) if indices else x
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        fail("a Value cannot be changed; make a new one with where, scatter or concat")
+        fail("a Value cannot be changed; make a new one with x.at[...].set(...), or with where")
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -164,7 +170,7 @@ class Value:
     def __bool__(self) -> NoReturn:
         fail(
             f"{self} has no contents while it is traced; "
-            "use where in place of if, and & in place of and"
+            "use where in place of if, and & in place of and, or else cond and while_loop"
         )
 
     def __index__(self) -> NoReturn:  # noqa: PLE0305
@@ -277,6 +283,58 @@ def _to_index(item: Any) -> Value:
     if index.dtype == bool_:
         fail("a mask cannot index, since the result's shape would depend on data; use where")
     return index
+
+
+class Selection:
+    """Some elements of an array. An update must broadcast to their shape."""
+
+    def __init__(self, array: Value, items: tuple[Any, ...]) -> None:
+        self._array, self._items = array, items
+
+    def set(self, values: Operand) -> Value:
+        """Where a position is repeated, the last update wins."""
+        return self._updated(values, False)
+
+    def add(self, values: Operand) -> Value:
+        """Where a position is repeated, all its updates are added."""
+        return self._updated(values, True)
+
+    def get(self) -> Value:
+        return self._array[self._items]
+
+    def _updated(self, values: Operand, adds: bool) -> Value:
+        items = list(map(_to_item, self._items))
+        with placing_errors():
+            array, update = to_node(self._array), to_node(values)
+            return Value(_core.update(array, items, update, adds, current_label()))
+
+
+class _Indexer:
+    def __init__(self, array: Value) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Any) -> Selection:
+        return Selection(self._array, index if isinstance(index, tuple) else (index,))
+
+
+def _to_item(item: Any) -> bool | Size | Node | tuple[Size | None, Size | None, int]:
+    if item is None or item is Ellipsis:
+        return item is Ellipsis
+    if isinstance(item, slice):
+        _refuse_computed_bounds(item)
+        start, stop = (None if x is None else to_size(x) for x in (item.start, item.stop))
+        return start, stop, 1 if item.step is None else to_i64(item.step)
+    if isinstance(item, Dim | numbers.Integral) and not isinstance(item, bool):
+        return to_size(item if isinstance(item, Dim) else int(item))
+    return to_node(_to_index(item) if isinstance(item, list | tuple) else item)
+
+
+def _refuse_computed_bounds(item: slice) -> None:
+    if any(isinstance(bound, Value) for bound in (item.start, item.stop)):
+        fail(
+            "a slice's bounds must be known while it is traced, so that its length is; "
+            "for n elements from i, index with i + arange(n), or list i in jit's static"
+        )
 
 
 def assign(target: Array | Variable, value: Operand) -> None:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fusewright/ops.h>
 
+#include "graph/loops/passes.h"
 #include "graph/passes/default_float.h"
 #include "graph/passes/instantiate.h"
 #include "graph/passes/min_cut.h"
@@ -40,6 +41,7 @@ Trace gradients_of(const Trace& trace, std::size_t argument_count) {
 /// An input costs a read, and an intermediate a write and a read.
 std::int64_t cost_of_saving(const Node& node) {
   if (node.weak) return 0;
+  if (is_loop(node)) return FlowNetwork::unlimited;
   if (node.op == Op::input) return example_bytes(node);
   const bool is_mask = node.dtype == bool_ && node.kind() != Kind::fixed;
   return is_mask ? FlowNetwork::unlimited : 2 * example_bytes(node);
@@ -92,8 +94,8 @@ std::vector<int> choose_saved(const Graph& graph, int first_cotangent,
 
 SplitTrace split_for_backward(const Trace& trace, std::size_t argument_count,
                               const RepeatedProducts& repeated) {
-  const Graph graph = with_own_outputs(
-      simplify(Graph(without_needless_rounding(gradients_of(trace, argument_count)))));
+  const Graph graph = with_own_outputs(cut_between_loops(
+      tidy_loops(simplify(Graph(without_needless_rounding(gradients_of(trace, argument_count)))))));
   const int first_cotangent = static_cast<int>(trace.inputs.size());
   SplitTrace halves{trace, {{}, {}, graph.output_names()}, {}};
   // The backward half is the gradient graph, with inputs in place of what is saved.

@@ -148,6 +148,7 @@ Value Batching::spread(const Batched& x) const { return spread_to(count_, x); }
 
 std::vector<Batched> Batching::of(const std::vector<Value>& outputs) const {
   NodeMap<Batched> changed;
+  std::map<const Node*, std::vector<Batched>> loop_results;
   std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
   for (const auto& [node, array] : replacements_) {
     changed[node] = {array, true};
@@ -167,8 +168,14 @@ std::vector<Batched> Batching::of(const std::vector<Value>& outputs) const {
     const std::vector<Batched> operands = mapped(node.operands, new_form);
     if (node.op == Op::call) {
       changed[value] = marker(node, operands);
+    } else if (is_loop(node)) {
+      changed[value] = {value};
+      loop_results[&Node::of(value)] = loop(node, operands);
+    } else if (node.op == Op::result) {
+      changed[value] = loop_results.at(&Node::of(node.operands.front()))[node.size().value()];
     } else if (std::ranges::any_of(operands, &Batched::has_axis)) {
       node.shape = with_first(count_, node.shape);
+      node.weak = false;
       check_shape("vmap", node.shape);
       changed[value] = {batched_primitive(node, operands), true};
     } else {

@@ -28,6 +28,8 @@ class Batching {
 
  private:
   Batched marker(const Node& node, const std::vector<Batched>& operands) const;
+  /// The results of a loop. `batched_loops.cpp` defines it.
+  std::vector<Batched> loop(const Node& node, const std::vector<Batched>& operands) const;
   Value mapped_rule(Call call, const std::vector<Batched>& arguments, const Value& result) const;
   /// The example's view of the arguments of a mapped rule.
   std::vector<Value> examples_of(const std::vector<Value>& arguments,

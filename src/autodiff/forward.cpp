@@ -35,9 +35,10 @@ Values rows_of_jacobian(const Value& start, const Values& ends) {
   const Dim count = element_count(start.shape());
   const auto gradients_for = [&](const Value& mask) {
     const bool has_derivative = is_floating(start.dtype());
-    return masked_gradients({start}, ends,
-                            {has_derivative ? Cotangent{ones_like(start), mask} : Cotangent()},
-                            Masks::kept_apart);
+    return masked_gradients(
+        {start}, ends,
+        {has_derivative ? Cotangent{filled_as(start, start.shape(), 1), mask} : Cotangent()},
+        Masks::kept_apart);
   };
   if (count == 1)
     return mapped(gradients_for({}), [](const Value& row) { return expand_dims(row, 0); });

@@ -10,6 +10,7 @@
 #include <limits>
 #include <unordered_set>
 
+#include "autodiff/loop_rules.h"
 #include "autodiff/rules.h"
 #include "autodiff/slices.h"
 #include "graph/graph.h"
@@ -88,10 +89,15 @@ class Backpropagation {
       if (has_user_rule(node) && has_rule(node)) refuse_captured_inputs(node);
       if (auto slices = slices_.extract(&node))
         send(*value, join_slices(node.shape, slices.mapped(), filler_));
+      if (auto results = loop_results_.extract(&node)) differentiate_loop(*value, results.mapped());
       const Cotangent cotangent = cotangents_[node];
       if (!cotangent.value.defined() || !has_active_operand(node)) continue;
       const LabelScope label(node.label);
-      if (!has_rule(node)) {
+      if (node.op == Op::result) {
+        Cotangent& total =
+            loop_results_[&Node::of(node.operands.front())][static_cast<int>(node.size().value())];
+        total = accumulate(total, cotangent, filler_);
+      } else if (!has_rule(node)) {
         differentiate(*value, cotangent);
       } else if (node.call().tangent) {
         transpose_rule(node, cotangent);
@@ -110,6 +116,11 @@ class Backpropagation {
     return total;
   }
 
+  bool is_active(const Value& value) { return active_[value]; }
+
+  /// Whether the gradient of a few picks from a long axis is to be a scatter.
+  bool scatters_picks = false;
+
  private:
   bool has_rule(const Node& node) const {
     return node.op == Op::call &&
@@ -118,6 +129,7 @@ class Backpropagation {
 
   /// The operands that a gradient can flow to.
   std::span<const Value> differentiated_operands(const Node& node) const {
+    if (is_loop(node)) return node.operands;
     if (!is_floating(node.dtype) || (has_rule(node) && node.call().name == stop_gradient_name))
       return {};
     return has_rule(node) ? all_operands(node).subspan(1) : computed_from(node);
@@ -135,8 +147,6 @@ class Backpropagation {
   std::span<const Value> operands_to_follow(const Node& node) const {
     return node.serial <= oldest_ ? std::span<const Value>() : differentiated_operands(node);
   }
-
-  bool is_active(const Value& value) { return active_[value]; }
 
   bool has_active_operand(const Node& node) {
     return std::ranges::any_of(differentiated_operands(node),
@@ -157,6 +167,9 @@ class Backpropagation {
         send(operands[i], {flipped(cotangent.value), flipped(cotangent.mask), cotangent.settled});
       } else if (node.op == Op::slice) {
         slices_[&Node::of(operands[i])].push_back({node.stride(), cotangent});
+      } else if (scatters_picks && picks_from_long_axis(node)) {
+        send(operands[i], {scatter_add(zeros_like(operands[i]), operands.back(), settle(cotangent),
+                                       node.along().axis)});
       } else if (const std::optional<Cotangent> by_terms =
                      masks_ != Masks::kept_apart ? std::nullopt
                                                  : pull_back_terms(node, i, cotangent)) {
@@ -166,6 +179,23 @@ class Backpropagation {
                               ? pieces[i]
                               : pull_back(output, i, cotangent));
       }
+    }
+  }
+
+  static bool picks_from_long_axis(const Node& node) {
+    constexpr std::int64_t longest_compared = 32;
+    return node.op == Op::gather &&
+           magnitude(node.operands.front().shape()[node.along().axis]) > longest_compared;
+  }
+
+  void differentiate_loop(const Value& loop, const std::map<int, Cotangent>& cotangents) {
+    const Node& node = Node::of(loop);
+    const LabelScope label(node.label);
+    const std::vector<bool> is_wanted = mapped(
+        node.operands, [&](const Value& x) { return is_floating(x.dtype()) && is_active(x); });
+    const std::vector<Cotangent> found = pull_back_loop(loop, cotangents, is_wanted, masks_);
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (is_wanted[i]) send(node.operands[i], found[i]);
     }
   }
 
@@ -247,6 +277,8 @@ class Backpropagation {
   NodeMap<Cotangent> cotangents_;
   /// Held back until all of a node's slices have been seen.
   std::unordered_map<const Node*, std::vector<SliceCotangent>> slices_;
+  /// The same for a loop's results, by position.
+  std::unordered_map<const Node*, std::map<int, Cotangent>> loop_results_;
 };
 
 Value seed_for(const Value& output, const Value& cotangent) {
@@ -289,6 +321,22 @@ std::vector<Value> detail::masked_gradients(const std::vector<Value>& outputs,
     const Cotangent total = backpropagation.cotangent_of(input);
     return total.value.defined() ? settle(total) : zeros_like(input);
   });
+}
+
+std::vector<Cotangent> detail::step_cotangents(const std::vector<Value>& outputs,
+                                               const std::vector<Value>& inputs,
+                                               const std::vector<Cotangent>& cotangents) {
+  Backpropagation backpropagation(outputs, inputs, Masks::carried);
+  backpropagation.scatters_picks = true;
+  for (std::size_t i = 0; i < outputs.size(); ++i) backpropagation.send(outputs[i], cotangents[i]);
+  backpropagation.run();
+  return mapped(inputs, [&](const Value& input) { return backpropagation.cotangent_of(input); });
+}
+
+std::vector<bool> detail::depend_on_any(const std::vector<Value>& outputs,
+                                        const std::vector<Value>& inputs) {
+  Backpropagation backpropagation(outputs, inputs, Masks::carried);
+  return mapped(outputs, [&](const Value& output) { return backpropagation.is_active(output); });
 }
 
 std::vector<Value> gradients(const std::vector<Value>& outputs, const std::vector<Value>& inputs,

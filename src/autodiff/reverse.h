@@ -18,6 +18,16 @@ std::vector<Value> masked_gradients(const std::vector<Value>& outputs,
                                     const std::vector<Value>& inputs,
                                     const std::vector<Cotangent>& cotangents, Masks masks);
 
+/// The same for one step of a loop. The masks stay apart, and a few elements of a long array cost
+/// only those.
+std::vector<Cotangent> step_cotangents(const std::vector<Value>& outputs,
+                                       const std::vector<Value>& inputs,
+                                       const std::vector<Cotangent>& cotangents);
+
+/// For each output, whether a gradient could flow from it to any of the inputs.
+std::vector<bool> depend_on_any(const std::vector<Value>& outputs,
+                                const std::vector<Value>& inputs);
+
 /// A derivative for an input that `adapts` gets the dtype of the outputs. Others stay as they are.
 Value in_dtype_met(const Value& derivative, const Value& input, const std::vector<Value>& outputs);
 

@@ -186,7 +186,8 @@ Cotangent pull_back_scatter(const Node& node, bool to_array, const Cotangent& co
   }
   Cotangent picked =
       rearranged(cotangent, [&](const Value& g) { return take_along_axis(g, index, axis); });
-  if (adds) return picked;
+  const Dim& count = index.shape()[axis];
+  if (adds || (count.is_constant() && count == 1)) return picked;
   const Value turn = iota(index.shape(), axis);
   const Value last_writer = scatter(full(node.shape, 0, i64), index, turn, axis);
   return restrict_to(picked, take_along_axis(last_writer, index, axis) == turn);

@@ -100,11 +100,7 @@ SizeBindings RegionPlan::largest_block(SizeBindings sizes) const {
 }
 
 std::int64_t RegionPlan::block_bytes(const SizeBindings& sizes) const {
-  const SizeBindings largest = largest_block(sizes);
-  std::int64_t total = 0;
-  for (const Dim& bytes : body.slot_bytes)
-    total += round_up(bytes.substitute(largest).example(), arena_alignment);
-  return total;
+  return body.arena_bytes(largest_block(sizes));
 }
 
 std::int64_t RegionPlan::blocks_at_once(int threads, const SizeBindings& sizes) const {
@@ -139,10 +135,7 @@ void plan_regions(Plan& plan, const std::vector<Region>& regions, const Layouts&
   for (RegionCall* call : calls) {
     call->buffers.push_back(
         {"", Buffer::Role::scratch, u8, {Dim::named(region_bytes_name, bytes)}});
-    const auto checks_indices = [](const Step& step) {
-      return interface_of(step).fault_buffer() >= 0;
-    };
-    if (std::ranges::any_of(plan.regions[call->region].body.steps, checks_indices))
+    if (plan.regions[call->region].body.checks_indices())
       call->buffers.push_back({"", Buffer::Role::fault, i64, {3}});
   }
 }

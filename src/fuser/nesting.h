@@ -15,4 +15,7 @@ Plan plan_steps(const Graph& graph, const std::vector<Layout>& layouts, const Ta
 void plan_regions(Plan& plan, const std::vector<Region>& regions, const Layouts& layouts,
                   const Target& target);
 
+/// The same for each loop that runs around kernels.
+void plan_loops(Plan& plan, const Layouts& layouts, const Target& target, bool fuse);
+
 }  // namespace fusewright::detail

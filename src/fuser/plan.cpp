@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fuser/loops/loops.h"
 #include "fuser/memory.h"
 #include "fuser/nesting.h"
 #include "fuser/rewrite/rewrites.h"
@@ -19,6 +20,7 @@ std::vector<Launch> launches_of(const LibraryCall& call) {
 }
 
 std::vector<Launch> launches_of(const RegionCall& /*call*/) { return {{}}; }
+std::vector<Launch> launches_of(const LoopCall& /*call*/) { return {{}}; }
 
 std::vector<Launch> launches_of(const Sort& sort) {
   if (sort.rows * sort.count == 0) return {};
@@ -90,7 +92,7 @@ Layouts by_node(const Graph& graph, const std::vector<Layout>& layouts) {
 
 void list_launches(Plan& plan, const std::vector<Update>& updates) {
   std::vector<bool> is_update(plan.graph.outputs().size());
-  for (const Update& update : updates) is_update[update.output] = true;
+  for (const Update& update : updates) is_update[update.output] = !update.is_private;
   const auto is_updated = [&](const Buffer& buffer) {
     return buffer.location.area == Location::Area::output && is_update[buffer.location.index];
   };
@@ -118,6 +120,41 @@ void renumber_refusals(Plan& plan, const std::vector<int>& new_positions) {
 
 Plan::Plan(Graph planned) : graph(std::move(planned)) {}
 
+std::vector<Plan*> Plan::nested() {
+  std::vector<Plan*> all;
+  for (RegionPlan& region : regions) all.insert(all.end(), {&region.body, &region.start});
+  for (LoopPlan& loop : loops) all.insert(all.end(), {&loop.test, &loop.body, &loop.skipped});
+  return all;
+}
+
+std::vector<const Plan*> Plan::nested() const {
+  const std::vector<Plan*> all = const_cast<Plan*>(this)->nested();
+  return {all.begin(), all.end()};
+}
+
+SizeBindings Plan::all_sizes(SizeBindings sizes, int threads) const {
+  for (const WorkerCount& count : worker_counts) sizes[count.name] = count.for_sizes(sizes);
+  std::int64_t bytes = 0;
+  for (const RegionPlan& region : regions)
+    bytes = std::max(bytes, region.block_bytes(sizes) * region.blocks_at_once(threads, sizes));
+  sizes[region_bytes_name] = bytes;
+  for (std::size_t i = 0; i < loops.size(); ++i)
+    sizes[loop_bytes_name(i)] = loops[i].bytes(sizes, threads);
+  return sizes;
+}
+
+std::int64_t Plan::arena_bytes(const SizeBindings& sizes) const {
+  std::int64_t total = 0;
+  for (const Dim& bytes : slot_bytes)
+    total += round_up(bytes.substitute(sizes).example(), arena_alignment);
+  return total;
+}
+
+bool Plan::checks_indices() const {
+  return std::ranges::any_of(
+      steps, [](const Step& step) { return interface_of(step).fault_buffer() >= 0; });
+}
+
 Plan make_plan(const Graph& given, const std::vector<Layout>& layouts, const Target& target,
                bool fuse, const std::vector<Update>& updates) {
   const Habits habits = policy_for(target)->habits;
@@ -125,6 +162,7 @@ Plan make_plan(const Graph& given, const std::vector<Layout>& layouts, const Tar
   const auto take = [&](const Rewritten& changed) {
     if (changed) graph = simplify(*changed);
   };
+  if (graph.has(is_open_loop)) graph = place_loops(std::move(graph), target, fuse);
   take(make_updates_sparse(graph, updates));
   if (habits.needs_many_threads) take(split_long_scans(graph));
   take(fold_uniform_masks(graph));
@@ -164,6 +202,7 @@ Plan plan_steps(const Graph& given, const std::vector<Layout>& layouts, const Ta
   }
 
   plan_regions(plan, regions, placed, target);
+  plan_loops(plan, placed, target, fuse);
   plan.deferred = update_in_place(plan, updates);
   place_buffers(plan);
   list_launches(plan, updates);

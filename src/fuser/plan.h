@@ -3,6 +3,7 @@
 #include <fusewright/inspect.h>
 
 #include "fuser/region/regions.h"
+#include "graph/loops/loop.h"
 #include "kernel/step.h"
 #include "kernel/target.h"
 
@@ -30,6 +31,7 @@ struct DeferredOutput {
 };
 
 struct RegionPlan;
+struct LoopPlan;
 
 /// The named size that gives the bytes which the blocks of any one region need.
 inline constexpr const char* region_bytes_name = "_region_bytes";
@@ -53,6 +55,16 @@ struct Plan {
   std::vector<RegionPlan> regions;
   /// Why each large array beside a product is whole.
   std::vector<std::string> not_blocked;
+  std::vector<LoopPlan> loops;
+
+  /// Those of each region, and then of each loop.
+  std::vector<const Plan*> nested() const;
+  std::vector<Plan*> nested();
+  /// With the sizes that it derives from those that are given.
+  SizeBindings all_sizes(SizeBindings sizes, int threads) const;
+  /// Of all the slots, for sizes that include the derived ones.
+  std::int64_t arena_bytes(const SizeBindings& sizes = {}) const;
+  bool checks_indices() const;
 };
 
 /// Plans that run on one block of rows at a time. Their inputs and outputs lie within the buffers
@@ -74,6 +86,26 @@ struct RegionPlan {
   std::int64_t block_bytes(const SizeBindings& sizes = {}) const;
   std::int64_t blocks_at_once(int threads, const SizeBindings& sizes = {}) const;
 };
+
+/// Plans that run for each step of a loop. Their inputs are the step's number, and then one for
+/// each operand of a `LoopCall`.
+struct LoopPlan {
+  Stepping stepping;
+  /// Gives one bool, if the loop has a condition.
+  Plan test;
+  /// Updates the state, and writes an item of each stack.
+  Plan body;
+  /// Writes zeros in place of those items. It has no inputs.
+  Plan skipped;
+  /// Of each operand and result, along the steps.
+  std::vector<Access> accesses;
+
+  /// The memory of all three plans, and of the condition.
+  std::int64_t bytes(const SizeBindings& sizes, int threads) const;
+};
+
+/// The named size that gives the bytes of one of a plan's loops.
+std::string loop_bytes_name(std::size_t loop);
 
 /// `layouts` has one for each input. It may go on with those of the outputs.
 Plan make_plan(const Graph& graph, const std::vector<Layout>& layouts, const Target& target,

@@ -52,6 +52,7 @@ int buffer_of(const Interface& kernel, int node) {
 bool reads_before_writing(const Kernel& kernel, int old_buffer, int new_buffer) {
   bool is_written = false;
   for (const Phase& phase : kernel.phases) {
+    if (!phase.repeats.empty()) return false;
     if (const auto& product = phase.product;
         product && (product->left.buffer == old_buffer || product->right.buffer == old_buffer ||
                     product->result.buffer == new_buffer))
@@ -91,6 +92,11 @@ bool changes_nothing(const Phase& phase) {
 /// Lets a step write one node over another, if that is safe. Their buffers are declared not to
 /// alias, so it must then reach the memory through just one.
 bool read_through(Step& step, int old_node, int new_node) {
+  if (const auto* loop = std::get_if<LoopCall>(&step)) {
+    const int state = buffer_of(*loop, old_node);
+    return state < loop->state_count && buffer_of(*loop, new_node) == loop->first_result + state &&
+           std::ranges::count(loop->buffers, old_node, &Buffer::node) == 1;
+  }
   auto* kernel = std::get_if<Kernel>(&step);
   if (kernel == nullptr) return false;
   const int old_buffer = buffer_of(*kernel, old_node);
@@ -133,6 +139,12 @@ std::vector<DeferredOutput> update_in_place(Plan& plan, const std::vector<Update
   std::vector<DeferredOutput> deferred;
   for (const Update& update : updates) {
     int written = new_value(update);
+    // A loop may be stopped at any step.
+    if (!update.is_private && plan.graph[written].op == Op::result &&
+        is_loop(plan.graph[plan.graph.operands(written).front()])) {
+      deferred.push_back({update.output});
+      continue;
+    }
     // A chain of scatters works on one array.
     while (is_scatter(plan.graph[written])) {
       const int earlier = plan.graph.operands(written).front();

@@ -74,6 +74,8 @@ inline int holder_of(const Graph& graph, int output) {
 struct Update {
   int input = 0;
   int output = 0;
+  /// Nothing sees that memory if the call fails, so it may be left half written.
+  bool is_private = false;
 
   friend auto operator<=>(const Update&, const Update&) = default;
 };

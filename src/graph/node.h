@@ -111,11 +111,13 @@ inline constexpr std::string_view user_rule_name = "custom_vjp";
 inline constexpr std::string_view user_tangent_name = "custom_jvp";
 inline constexpr std::string_view stop_gradient_name = "stop_gradient";
 
+struct Loop;
+
 /// An input's name, a constant's value, a size, reduced or permuted axes, where a piece is placed,
 /// or one of the above.
-using Payload =
-    std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Shape, Stride, Along,
-                 Bound, Window, Convolution, std::shared_ptr<const Call>>;
+using Payload = std::variant<std::monostate, std::string, Scalar, Dim, std::vector<int>, Shape,
+                             Stride, Along, Bound, Window, Convolution, std::shared_ptr<const Call>,
+                             std::shared_ptr<const Loop>>;
 
 using Label = std::shared_ptr<const std::string>;
 
@@ -123,8 +125,8 @@ using Label = std::shared_ptr<const std::string>;
 /// constant has one value in every element. `broadcast` keeps the rank, and a reduction drops its
 /// axes. The indices of a gather or a scatter have been through `wrap_index`, and differ from the
 /// array's shape only along the axis. The operands of a `matmul` have its leading axes. Each `key`
-/// node is a random number of its own. Only a plan has a `region`, whose size is its number, and
-/// each `result` of it, whose size is its position.
+/// node is a random number of its own. Only a plan has a `region`, whose size is its number.
+/// That and a `loop` hold no value: each of their `result`s does, and its size is its position.
 ///
 /// Three primitives work on stacks of n by n matrices, and lie only beneath markers with rules:
 ///
@@ -168,7 +170,13 @@ struct Node {
   const Convolution& convolution() const { return std::get<Convolution>(payload); }
   const Shape& corner() const { return std::get<Shape>(payload); }
   const Call& call() const { return *std::get<std::shared_ptr<const Call>>(payload); }
+  const Loop& loop() const { return *std::get<std::shared_ptr<const Loop>>(payload); }
 };
+
+inline bool is_loop(const Node& node) { return node.op == Op::loop; }
+
+/// Whether it stands for a graph of its own, which reads its operands from memory.
+inline bool is_nested(const Node& node) { return node.op == Op::region || is_loop(node); }
 
 inline bool is_scatter(const Node& node) {
   return node.op == Op::scatter || node.op == Op::scatter_add;

@@ -28,6 +28,7 @@ constexpr std::array<Primitive, op_count> primitives{{
     {Op::scatter_add, "scatter_add", "scatter_add", "", fixed, 3, numeric, 8, true},
     {Op::argsort, "argsort", "argsort", "", fixed, 1, all, 500, true},
     {Op::region, "region", "", "", fixed, 1, all, 0, true},
+    {Op::loop, "loop", "", "", fixed, 1, all, 0, true},
     {Op::result, "result", "", "", fixed, 1, all, 0, true},
     {Op::lu, "lu", "", "", fixed, 1, floating, 2, false},
     {Op::cholesky, "cholesky", "", "", fixed, 1, floating, 2, false},

@@ -9,7 +9,7 @@ namespace fusewright::detail {
 enum class Op : std::uint8_t {
   input, constant, size, iota, key, call,
   reshape, broadcast, transpose, slice, windows, concat, gather,
-  place, assemble, scatter, scatter_add, argsort, region, result,
+  place, assemble, scatter, scatter_add, argsort, region, loop, result,
   lu, cholesky, substitute,
   matmul, conv_input, conv_weight, conv,
   sum, prod, max, min, any,

@@ -5,7 +5,9 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "graph/loops/loop.h"
 #include "graph/names.h"
+#include "graph/node_map.h"
 #include "graph/operations/axes.h"
 #include "graph/operations/products.h"
 #include "graph/operations/views.h"
@@ -124,14 +126,7 @@ std::string declaration(const std::string& name, const Value& input,
 class Printer {
  public:
   Printer(const Trace& trace, std::vector<Call>* rules) : trace_(trace), rules_(rules) {
-    for (const Value& value : topological_order(trace.outputs, all_operands)) {
-      const Node& node = Node::of(value);
-      // Read back, an array that names its dtype would not adapt.
-      const bool is_source =
-          node.adapts ? node.call().attributes.contains("dtype") : node.op == Op::input;
-      if ((node.weak || node.adapts) && (is_source || takes_number_argument(node)))
-        number_arguments_.insert(&node);
-    }
+    find_number_arguments(trace.outputs);
   }
 
   std::string print(const std::vector<StateDeclaration>& state, const std::vector<int>& updated) {
@@ -157,11 +152,7 @@ class Printer {
       output_names.push_back(is_the_input ? node.name() : names_.take(trace_.output_names[i]));
       wanted_.emplace(&node, output_names.back());
     }
-    const auto edges = [this](const Node& node) { return printed_operands(node); };
-    for (const Value& value : topological_order(trace_.outputs, edges)) {
-      const Node& node = Node::of(value);
-      if (node.op != Op::input) spellings_[&node] = spell(node);
-    }
+    spell_all(trace_.outputs);
     for (std::size_t i = 0; i < output_names.size(); ++i) {
       const std::string& spelling = spellings_.at(&Node::of(trace_.outputs[i]));
       if (spelling != output_names[i]) text_ += fmt::format("{} = {}\n", output_names[i], spelling);
@@ -179,6 +170,112 @@ class Printer {
     return also_named(identifier, {trace_.public_name(identifier)});
   }
 
+  void find_number_arguments(const Values& outputs, const std::set<const Node*>& captured = {}) {
+    for (const Value& value : topological_order(outputs, all_operands)) {
+      const Node& node = Node::of(value);
+      if (is_loop(node)) study(node);
+      // Read back, an array that names its dtype would not adapt, and an item would not be weak.
+      const bool is_source = node.adapts
+                                 ? node.call().attributes.contains("dtype")
+                                 : (node.op == Op::input && !captured.contains(&node)) ||
+                                       node.op == Op::result ||
+                                       (node.op == Op::cast && !Node::of(node.operands[0]).weak);
+      if ((node.weak || node.adapts) && (is_source || takes_number_argument(node)))
+        number_arguments_.insert(&node);
+    }
+  }
+
+  /// Finds the operands that the text of a loop will name.
+  void study(const Node& node) {
+    const Loop& loop = node.loop();
+    std::set<const Node*> captured;
+    for (int i = loop.first_captured(); i < std::ssize(node.operands); ++i) {
+      const Node& input = Node::of(loop.body.inputs[1 + i]);
+      captured.insert(&input);
+      if (number_arguments_.contains(&Node::of(node.operands[i]))) number_arguments_.insert(&input);
+    }
+    find_number_arguments(loop.body.outputs, captured);
+    NodeMap<bool> is_named;
+    for (const Value& value : printed_order(loop.body.outputs)) is_named[value] = true;
+    Values& named = loop_operands_[&node] = {node.operands.begin(),
+                                             node.operands.begin() + loop.first_captured()};
+    for (int i = loop.first_captured(); i < std::ssize(node.operands); ++i) {
+      if (is_named[loop.body.inputs[1 + i]]) named.push_back(node.operands[i]);
+    }
+  }
+
+  Values printed_order(const Values& outputs) const {
+    return topological_order(outputs, [this](const Node& node) { return printed_operands(node); });
+  }
+
+  void spell_all(const Values& outputs) {
+    const Values order = printed_order(outputs);
+    std::map<const Node*, std::multimap<std::int64_t, const Node*>> results;
+    for (const Value& value : order) {
+      const Node& node = Node::of(value);
+      if (node.op == Op::result)
+        results[&Node::of(node.operands.front())].emplace(node.size().value(), &node);
+    }
+    for (const Value& value : order) {
+      const Node& node = Node::of(value);
+      if (is_loop(node)) {
+        print_loop(node, results[&node]);
+      } else if (node.op != Op::input && node.op != Op::result) {
+        spellings_[&node] = spell(node);
+      }
+    }
+  }
+
+  /// As a function and a call of `loop`, without the stacks that nothing reads.
+  void print_loop(const Node& node, const std::multimap<std::int64_t, const Node*>& results) {
+    const Loop& loop = node.loop();
+    const auto listed = [&](std::span<const Value> values) {
+      return fmt::to_string(fmt::join(
+          mapped(values, [&](const Value& x) { return spellings_.at(&Node::of(x)); }), ", "));
+    };
+    for (int i = 0; i < std::ssize(loop.body.inputs); ++i) {
+      const Node& input = Node::of(loop.body.inputs[i]);
+      if (i <= loop.first_captured()) {
+        spellings_[&input] =
+            names_.numbered(i == 0 ? "i" : (i <= loop.state_count ? "state" : "item"));
+      } else if (const Node& operand = Node::of(node.operands[i - 1]);
+                 spellings_.contains(&operand)) {
+        spellings_[&input] = spellings_.at(&operand);
+        if (sizes_.contains(&operand)) sizes_[&input] = sizes_.at(&operand);
+      }
+    }
+    Values returned;
+    std::vector<std::string> names;
+    for (int position = 0; position < loop.result_count(); ++position) {
+      if (position >= loop.state_count && !results.contains(position)) continue;
+      returned.push_back(loop.body.outputs[position]);
+      names.push_back(names_.numbered("t"));
+      for (auto [use, end] = results.equal_range(position); use != end; ++use)
+        spellings_[use->second] = names.back();
+    }
+    if (loop.has_test()) returned.push_back(loop.body.outputs.back());
+
+    const std::string step = names_.numbered("step");
+    add_line(fmt::format("def {}({}):", step,
+                         listed(std::span(loop.body.inputs).first(1 + loop.first_captured()))));
+    ++depth_;
+    const auto outside = std::exchange(wanted_, {});
+    spell_all(returned);
+    wanted_ = outside;
+    add_line("return " + listed(returned));
+    --depth_;
+    const std::span<const Value> operands = node.operands;
+    constexpr std::array tests{"", ", test=\"stops\"", ", test=\"skips\""};
+    add_line(fmt::format(
+        "{} = loop({}, [{}], [{}], {}{}{}{})", fmt::join(names, ", "), step,
+        listed(operands.first(loop.state_count)),
+        listed(operands.subspan(loop.state_count, loop.item_count)),
+        loop.is_endless() ? "None" : loop.count.str(), loop.is_reversed ? ", reverse=True" : "",
+        tests[static_cast<int>(loop.test)], loop.is_checkpoint ? ", checkpoint=True" : ""));
+  }
+
+  void add_line(const std::string& line) { text_ += std::string(4 * depth_, ' ') + line + "\n"; }
+
   bool takes_number_argument(const Node& node) const {
     return std::ranges::any_of(node.operands, [&](const Value& operand) {
       return number_arguments_.contains(&Node::of(operand));
@@ -193,6 +290,7 @@ class Printer {
 
   std::span<const Value> printed_operands(const Node& node) const {
     if (has_user_rule(node)) return all_operands(node);
+    if (is_loop(node)) return loop_operands_.at(&node);
     return node.op != Op::call || is_spelt_out(node) ? computed_from(node)
                                                      : all_operands(node).subspan(1);
   }
@@ -246,7 +344,7 @@ class Printer {
   std::string define(const Node& node, const std::string& expression) {
     const auto wanted = wanted_.find(&node);
     std::string name = wanted != wanted_.end() ? wanted->second : names_.numbered("t");
-    text_ += fmt::format("{} = {}\n", name, expression);
+    add_line(fmt::format("{} = {}", name, expression));
     return name;
   }
 
@@ -256,7 +354,9 @@ class Printer {
   std::unordered_map<const Node*, std::string> wanted_;
   std::unordered_map<const Node*, std::string> spellings_;
   std::unordered_map<const Node*, Dim> sizes_;
+  std::unordered_map<const Node*, Values> loop_operands_;
   UniqueNames names_;
+  std::size_t depth_ = 0;
   std::string text_;
 };
 

@@ -56,6 +56,9 @@ class KeyWriter {
   ALL_FIELDS(Store, value, access, axes, combine, index, guard, ordered)
   ALL_FIELDS(Block, values, stores)
   ALL_FIELDS(Sweep, body, reductions, kept, recalled)
+  ALL_FIELDS(Carry, current, start, next, last)
+  ALL_FIELDS(Repeat, axis, is_reversed, is_endless, carries, before, in_test, test, condition,
+             stops, in_step, step, skipped, after)
   ALL_FIELDS(CpuSchedule, tile, unroll, streams, is_minor, turned_axis, turned_lines,
              prefetch_sweep, prefetch_axis, prefetch_steps, split_axis, first_kept_buffer)
   ALL_FIELDS(GpuSchedule, block_threads, threads_per_row, steps, anchor, sizes_are_round,
@@ -64,7 +67,7 @@ class KeyWriter {
              tile_rows, tile_vectors, block_depth, block_columns, packs_left, packs_right,
              packed_rows)
   ALL_FIELDS(Phase, outer, serial, inner, worker_axis, instructions, sweeps, row, vector_axis,
-             lanes, schedule, product)
+             lanes, schedule, product, repeats)
 #undef ALL_FIELDS
 };
 

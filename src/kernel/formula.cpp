@@ -63,6 +63,8 @@ std::vector<std::string> formulas(const Kernel& kernel, const Phase& phase) {
   for (const Instruction& instruction : phase.instructions) {
     if (instruction.op == Op::iota) {
       known.push_back({"position"});
+    } else if (instruction.op == Op::result) {
+      known.push_back({"the state of a loop"});
     } else if (instruction.op == Op::wrap_index) {
       known.push_back(known[instruction.operands.front()]);
     } else if (instruction.is_load()) {
@@ -76,7 +78,9 @@ std::vector<std::string> formulas(const Kernel& kernel, const Phase& phase) {
     }
   }
   std::vector<std::string> lines;
+  std::set<int> described;
   for (const Store* store : phase.stores()) {
+    if (!phase.repeats.empty() && !described.insert(store->access.buffer).second) continue;
     const Formula& formula = known[store->value];
     const auto inputs = mapped(formula.buffers, [&](int i) { return kernel.buffers[i].name; });
     lines.push_back(fmt::format(

@@ -19,6 +19,9 @@ Shape Product::shape() const {
 std::vector<const Block*> Phase::blocks() const {
   std::vector all = mapped(sweeps, [](const Sweep& sweep) { return &sweep.body; });
   all.push_back(&row);
+  for_each_repeat(repeats, [&](const Repeat& one) {
+    all.insert(all.end(), {&one.before, &one.test, &one.step, &one.skipped, &one.after});
+  });
   return all;
 }
 
@@ -27,6 +30,14 @@ std::vector<const Store*> Phase::stores() const {
   for (const Block* block : blocks()) {
     for (const Store& store : block->stores) all.push_back(&store);
   }
+  return all;
+}
+
+std::vector<int> Phase::results() const {
+  std::vector<int> all = mapped(stores(), &Store::value);
+  for_each_repeat(repeats, [&](const Repeat& one) {
+    for (const Carry& carry : one.carries) all.insert(all.end(), {carry.start, carry.next});
+  });
   return all;
 }
 
@@ -84,6 +95,7 @@ std::optional<std::int64_t> Phase::packs_in_row() const {
 std::vector<int> Phase::divided_axes() const {
   std::vector<int> axes;
   for (int axis = 1; std::holds_alternative<GpuSchedule>(schedule) && axis < axis_count(); ++axis) {
+    if (axis == first_inner() && !repeats.empty()) break;
     if (axis != first_serial() && axis != first_inner() && !extent(axis).is_constant())
       axes.push_back(axis);
   }

@@ -86,6 +86,7 @@ AxisMask mask_of(const std::vector<int>& axes);
 /// - `matmul`, which is the element of the phase's `product`.
 /// - `scatter_add(term, goes_on, start)`, a *run*: a reduction that adds terms to `start` in order
 ///   for as long as `goes_on` holds. Once that is false, it stays so.
+/// - `result`, which a `Repeat` gives its value. It changes along the axes `over`.
 struct Instruction {
   Op op = Op::constant;
   DType dtype = f32;
@@ -144,6 +145,47 @@ struct Sweep {
   std::vector<int> kept = {};
   std::vector<int> recalled = {};
 };
+
+/// One number of a row's state, as four values: in a step, before the first, after a step and after
+/// the last.
+struct Carry {
+  int current = 0;
+  int start = 0;
+  int next = 0;
+  int last = 0;
+};
+
+/// A loop that each row takes by itself, along one of the inner axes. Each of its blocks lists only
+/// the values that are not known by then.
+struct Repeat {
+  int axis = 0;
+  bool is_reversed = false;
+  /// Only its condition ends it, and the extent of its axis is a guess.
+  bool is_endless = false;
+  std::vector<Carry> carries = {};
+  Block before = {};
+  /// A step is taken unless it has a condition, and that is false for all the rows in hand.
+  std::vector<Repeat> in_test = {};
+  Block test = {};
+  int condition = -1;
+  /// Whether a step that is not taken ends it.
+  bool stops = false;
+  std::vector<Repeat> in_step = {};
+  Block step = {};
+  /// For each step that is not taken.
+  Block skipped = {};
+  Block after = {};
+};
+
+/// Visits these, and all that are nested in them. `Repeats` may be const.
+template <typename Repeats, typename Visit>
+void for_each_repeat(Repeats& repeats, const Visit& visit) {
+  for (auto& repeat : repeats) {
+    visit(repeat);
+    for_each_repeat(repeat.in_test, visit);
+    for_each_repeat(repeat.in_step, visit);
+  }
+}
 
 struct CpuSchedule {
   /// The elements of an outer vector axis that make one task.
@@ -259,6 +301,10 @@ struct Phase {
   /// If set, the last outer axis counts its columns and the others its rows. The row block is then
   /// its *epilogue*, which takes each few rows as they are finished.
   std::optional<Product> product = {};
+  /// If there are any, they are all its work. Its one outer axis counts workers, the serial axes
+  /// count rows, and the vector axis is the last of those. Its scratch buffers are *tapes*, which
+  /// hold a value for each step, but only for the rows that each worker has in hand.
+  std::vector<Repeat> repeats = {};
 
   const CpuSchedule& cpu() const { return std::get<CpuSchedule>(schedule); }
   CpuSchedule& cpu() { return std::get<CpuSchedule>(schedule); }
@@ -278,6 +324,8 @@ struct Phase {
   Dim workers() const { return worker_axis < 0 ? 1 : outer[worker_axis]; }
   std::vector<const Block*> blocks() const;
   std::vector<const Store*> stores() const;
+  /// The values that it stores, or hands from step to step.
+  std::vector<int> results() const;
   bool is_run(int axis) const;
   /// Whether it has an accumulator for each element of a row.
   bool accumulates_rows() const;

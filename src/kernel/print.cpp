@@ -30,6 +30,7 @@ class StepPrinter {
     text_ += fmt::format("  run region {}\n", call.region);
   }
 
+  void print_work(const LoopCall& call) { text_ += fmt::format("  run loop {}\n", call.loop); }
   void print_work(const Sort& sort) {
     text_ += fmt::format("  sort {}\n", sort.descending ? "descending" : "ascending");
   }
@@ -84,8 +85,34 @@ class StepPrinter {
       for (const int value : sweep.kept) text_ += fmt::format("      keep %{}\n", value);
       for (const int reduction : sweep.reductions) print_instruction(phase, reduction);
     }
-    text_ += "    row\n";
+    for (const Repeat& repeat : phase.repeats) print_repeat(phase, repeat);
+    if (phase.repeats.empty()) text_ += "    row\n";
     print_block(phase, phase.row);
+  }
+
+  void print_repeat(const Phase& phase, const Repeat& repeat) {
+    const auto print_carries = [&](int Carry::* target, int Carry::* source) {
+      for (const Carry& carry : repeat.carries)
+        text_ += fmt::format("      set %{} to %{}\n", carry.*target, carry.*source);
+    };
+    print_block(phase, repeat.before);
+    print_carries(&Carry::current, &Carry::start);
+    text_ += fmt::format("    repeat along axis {}{}{}\n", repeat.axis,
+                         repeat.is_reversed ? ", backward" : "",
+                         repeat.is_endless ? ", with no limit" : "");
+    for (const Repeat& inner : repeat.in_test) print_repeat(phase, inner);
+    print_block(phase, repeat.test);
+    if (repeat.condition >= 0)
+      text_ +=
+          fmt::format("      {} unless %{}\n", repeat.stops ? "stop" : "skip", repeat.condition);
+    for (const Repeat& inner : repeat.in_step) print_repeat(phase, inner);
+    print_block(phase, repeat.step);
+    print_carries(&Carry::current, &Carry::next);
+    if (!repeat.skipped.stores.empty()) text_ += "    for each step that is not taken\n";
+    print_block(phase, repeat.skipped);
+    text_ += fmt::format("    end of axis {}\n", repeat.axis);
+    print_carries(&Carry::last, &Carry::current);
+    print_block(phase, repeat.after);
   }
 
   void print_block(const Phase& phase, const Block& block) {

@@ -20,8 +20,17 @@ struct RegionCall : Interface {
   int region = 0;
 };
 
+/// Runs one of the plan's loops, around kernels. Its buffers are the operands, the results, the
+/// memory of its steps, and last any fault.
+struct LoopCall : Interface {
+  int loop = 0;
+  /// So many of the first operands are its state. Each may lie where its result does.
+  int state_count = 0;
+  int first_result = 0;
+};
+
 /// What one fusion group becomes.
-using Step = std::variant<Kernel, Sort, LibraryCall, RegionCall>;
+using Step = std::variant<Kernel, Sort, LibraryCall, RegionCall, LoopCall>;
 
 inline const Interface& interface_of(const Step& step) {
   return *std::visit([](const Interface& own) { return &own; }, step);

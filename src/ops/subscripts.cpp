@@ -34,7 +34,7 @@ void SubscriptWalk::step(const Subscript& next) {
     ++axis_;
   } else if (const auto* positions = std::get_if<Value>(&next.item)) {
     // NumPy pairs several index arrays element by element, and may move their axes to the front.
-    if (picks_ > 1)
+    if (picks_ > 1 && positions->ndim() > 0)
       fail("an index array can only stand beside slices; use take_along_axis, or index twice");
     x_ = take(x_, *positions, axis_);
     axis_ += positions->ndim();

@@ -1,7 +1,7 @@
 """Writes the Python function that calls a graph's regions and PyTorch's operators in turn."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -16,7 +16,8 @@ from fusewright.torch._tensors import described
 
 
 class _Assembler:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, targets: Mapping[fx.Node, Callable[..., Any]]) -> None:
+        self._targets = targets
         self.graph = fx.Graph()
         self._survey = survey
         self._partition = Partition(survey)
@@ -34,6 +35,7 @@ class _Assembler:
     def _copy(self, node: fx.Node) -> None:
         self._made[node] = self.graph.node_copy(node, self._get)
         self._made[node].meta.clear()
+        self._made[node].target = self._targets.get(node, node.target)
 
     def _get(self, node: fx.Node) -> fx.Node:
         """Views and sizes are made when they are first needed."""
@@ -76,8 +78,11 @@ class _Assembler:
             self._made[output] = self.graph.call_function(operator.getitem, (results, position))
 
 
-def assemble(module: fx.GraphModule, survey: Survey) -> Callable[..., Any]:
-    graph = _Assembler(survey).graph
+def assemble(
+    module: fx.GraphModule, survey: Survey, targets: Mapping[fx.Node, Callable[..., Any]]
+) -> Callable[..., Any]:
+    """Some of the nodes that are left to PyTorch may be given other `targets`."""
+    graph = _Assembler(survey, targets).graph
     # Taking the arguments out of their list lets a saved tensor go after its last use.
     graph.set_codegen(fx.graph._BoxedCodeGen())
     return boxed(fx.GraphModule(module, graph).forward)

@@ -10,6 +10,7 @@ from torch._functorch import config
 from fusewright._core import Error
 from fusewright.torch._aliasing import for_any_aliasing
 from fusewright.torch._assembly import assemble
+from fusewright.torch._branches import compile_branches
 from fusewright.torch._decompositions import decompositions
 from fusewright.torch._flex import write_out_flex_attention
 from fusewright.torch._pieces import round_once
@@ -34,7 +35,7 @@ def _compile(module: fx.GraphModule, strict: bool) -> Callable[..., Any]:
         raise Error(
             "\n  ".join(["strict is set, but these fall back:", *map(str, survey.fallbacks)])
         )
-    return assemble(module, survey)
+    return assemble(module, survey, compile_branches(module, lambda x: _compile(x, strict)))
 
 
 def _repair(module: fx.GraphModule) -> dict[Any, Callable[..., Any]]:

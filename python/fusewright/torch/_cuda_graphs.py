@@ -10,6 +10,7 @@ from torch._inductor import compile_fx, cudagraph_trees, cudagraph_utils
 from torch._inductor.utils import count_tangents
 
 from fusewright.torch._assembly import boxed
+from fusewright.torch._branches import is_branch
 from fusewright.torch._tensors import described
 
 Run = Callable[..., Any]
@@ -21,6 +22,8 @@ def _why_not(module: fx.GraphModule) -> str | None:
     # PyTorch records a graph for each set of integers, and would repeat any other number.
     if any(isinstance(described(node), torch.SymFloat | torch.SymBool) for node in inputs):
         return "an input is a number that is no integer"
+    if any(map(is_branch, module.graph.nodes)):
+        return "the host must read the condition of torch.cond"
     # Whether an input may be written is decided at each call.
     return cudagraphs.check_for_skip(module, num_fixed=len(inputs))
 

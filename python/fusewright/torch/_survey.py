@@ -12,6 +12,7 @@ from fusewright import ops
 from fusewright._core import Error
 from fusewright._dtypes import to_dtype
 from fusewright._value import Value, to_value
+from fusewright.torch._branches import is_branch
 from fusewright.torch._lowering import (
     Unsupported,
     find_lowering,
@@ -120,6 +121,8 @@ class Survey:
         if node.target is operator.getitem:
             whole = self.roles[node.all_input_nodes[0]]
             return whole if whole in (Role.VIEW, Role.FUSED) else Role.EXTERNAL
+        if is_branch(node):
+            return Role.EXTERNAL
         if is_library_call(node.target, node) and (
             not is_faster_fused(node) or self._why_not_lowered(node)
         ):

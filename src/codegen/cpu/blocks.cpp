@@ -63,7 +63,15 @@ Place BlockEmitter::place_in(const Scope& scope, llvm::Value* base, DType dtype,
 }
 
 Place BlockEmitter::place(const Scope& scope, const Access& access) const {
-  return place_in(scope, buffers_[access.buffer], kernel_.buffers[access.buffer].dtype, access);
+  const Buffer& buffer = kernel_.buffers[access.buffer];
+  Place result = place_in(scope, buffers_[access.buffer], buffer.dtype, access);
+  // A tape has places for just the rows in hand, and for all their lanes.
+  if (!phase_.repeats.empty() && buffer.role == Buffer::Role::scratch) {
+    result.offset =
+        result.offset - scope.position[phase_.vector_axis].value_or(Vec()) * result.stride;
+    result.mask.reset();
+  }
+  return result;
 }
 
 void BlockEmitter::cover(Scope scope, const Range& lines, const Range& columns,

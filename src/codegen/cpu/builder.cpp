@@ -285,6 +285,25 @@ void Builder::notify(const std::string& function, llvm::Value* pointer,
   state_->ir.CreateCall(state_->module.getOrInsertFunction(function, type), values);
 }
 
+Vec Builder::ask(const std::string& function) {
+  imports_.insert(function);
+  auto& ir = state_->ir;
+  llvm::CallInst* call =
+      ir.CreateCall(state_->module.getOrInsertFunction(function, ir.getInt64Ty()));
+  call->addFnAttr(llvm::Attribute::Cold);
+  return {this, i64, 1, {call}};
+}
+
+void Builder::leave_if(const Vec& condition) {
+  auto& ir = state_->ir;
+  llvm::BasicBlock* leaving = state_->block("leave");
+  llvm::BasicBlock* staying = state_->block("stay");
+  ir.CreateCondBr(condition[0], leaving, staying);
+  ir.SetInsertPoint(leaving);
+  ir.CreateRetVoid();
+  ir.SetInsertPoint(staying);
+}
+
 Variable Builder::variable(const Vec& initial, int parts) {
   Variable result{initial};
   result.initial.count = std::max(parts, initial.count);

@@ -130,6 +130,11 @@ class Builder {
   /// Calls a function of a pointer and i64 scalars.
   void notify(const std::string& function, llvm::Value* pointer, const std::vector<Vec>& arguments);
 
+  /// Calls a function of nothing, for an i64 scalar.
+  Vec ask(const std::string& function);
+  /// Returns from the function that is being defined, if a scalar is true.
+  void leave_if(const Vec& condition);
+
   Variable variable(const Vec& initial, int parts = 1);
   Vec get(const Variable& variable);
   void set(const Variable& variable, const Vec& value);

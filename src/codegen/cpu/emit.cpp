@@ -8,6 +8,7 @@
 #include "codegen/cpu/lanes.h"
 #include "codegen/cpu/operations.h"
 #include "codegen/cpu/product/product.h"
+#include "codegen/cpu/repeats.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -277,6 +278,7 @@ class PhaseEmitter {
 void emit_phase(Builder& builder, const Kernel& kernel, const Phase& phase,
                 const std::string& name) {
   builder.define(name, phase.lanes, [&](const Vec& begin, const Vec& end) {
+    if (!phase.repeats.empty()) return emit_repeats(builder, kernel, phase, {begin, end});
     PhaseEmitter(builder, kernel, phase).emit({begin, end});
   });
 }

@@ -9,6 +9,7 @@
 #include "codegen/build_id.h"
 #include "graph/index_fault.h"
 #include "process/fail.h"
+#include "process/interrupt.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -74,6 +75,7 @@ Vec call_library(Op op, const std::vector<Vec>& operands) {
 
 void* address_of(const std::string& symbol) {
   if (symbol == fault_reporter) return reinterpret_cast<void*>(&report_fault);
+  if (symbol == stop_checker) return reinterpret_cast<void*>(&kernel_must_stop);
   if (symbol.starts_with("Sleef_"))
     return symbol_beside(reinterpret_cast<void*>(&Sleef_sin_u10), symbol);
   void* address = dlsym(RTLD_DEFAULT, symbol.c_str());

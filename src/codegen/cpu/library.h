@@ -10,6 +10,9 @@ Vec call_library(Op op, const std::vector<Vec>& operands);
 
 /// The symbol under which kernels call `report_fault`.
 inline constexpr const char* fault_reporter = "report_fault";
+/// That of `kernel_must_stop`.
+inline constexpr const char* stop_checker = "kernel_must_stop";
+
 /// Of a function that kernels call. Null if this process lacks it.
 void* address_of(const std::string& symbol);
 

@@ -15,6 +15,8 @@ class BlockEmitter {
   /// Emits the work that is the same in all of a worker's turns.
   void begin_turns(const Visit& visit);
   void emit_row(const Visit& visit);
+  /// For a thread that has a row to itself.
+  void emit_stores_of(const Block& block) { emit_block(block, {}, {}); }
 
   /// `visit` is that of the row.
   void begin(const Sweep& sweep, const Visit& visit);

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "codegen/cuda/blocks.h"
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
+#include "codegen/cuda/repeats.h"
 #include "codegen/cuda/sort.h"
 #include "kernel/packs.h"
 
@@ -207,6 +208,7 @@ class PhaseEmitter {
       }
       blocks_.end(sweep);
     }
+    emit_repeats(writer_, blocks_, kernel_, phase_);
     blocks_.emit_row(row_visit(active));
   }
 
@@ -372,6 +374,9 @@ std::string emit_source(std::span<const Step> steps) {
     if (const auto* call = std::get_if<RegionCall>(&step))
       functions.push_back(fmt::format(
           "// What is named after {} runs on one block of rows at a time.\n", call->name));
+    if (const auto* call = std::get_if<LoopCall>(&step))
+      functions.push_back(
+          fmt::format("// What is named after {} runs for each step of a loop.\n", call->name));
     if (const auto* sort = std::get_if<Sort>(&step))
       functions.push_back(emit_sort(function_names(step)[0], buffers[0].dtype, sort->descending));
     const auto* kernel = std::get_if<Kernel>(&step);

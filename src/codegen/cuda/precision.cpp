@@ -39,7 +39,7 @@ std::vector<bool> rough_quotients(const Phase& phase, const std::vector<bool>& f
     if (self.op == Op::cast && self.dtype == bf16) continue;
     for (const int operand : self.operands) is_rough[operand] = false;
   }
-  for (const Store* store : phase.stores()) is_rough[store->value] = false;
+  for (const int value : phase.results()) is_rough[value] = false;
   return is_rough;
 }
 
@@ -48,7 +48,7 @@ std::vector<bool> values_with_signed_zeros(const Phase& phase) {
   constexpr std::array passes_on{Op::cast, Op::neg,     Op::add,     Op::sub,
                                  Op::mul,  Op::maximum, Op::minimum, Op::where};
   std::vector<bool> shows(phase.instructions.size());
-  for (const Store* store : phase.stores()) shows[store->value] = true;
+  for (const int value : phase.results()) shows[value] = true;
   for (auto value = std::ssize(shows) - 1; value >= 0; --value) {
     const Instruction& self = phase.instructions[value];
     if (is_comparison(self.op) || self.op == Op::abs || self.op == Op::exp ||

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/expressions.h"
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
 #include "kernel/formula.h"
 
 namespace fusewright::detail::cuda {

@@ -77,8 +77,8 @@ std::optional<Loops> through(const Node& view, const Shape& operand_shape, Loops
 void mark_kept(const Graph& graph, Dataflow& flow) {
   for (const int output : graph.outputs()) flow.is_kept[holder_of(graph, output)] = true;
   for (int node = 0; node < graph.size(); ++node) {
-    if (graph[node].op == Op::region) flow.is_kept[node] = true;
-    if (is_linear_algebra(graph[node].op) || graph[node].op == Op::region) {
+    if (is_nested(graph[node])) flow.is_kept[node] = true;
+    if (is_linear_algebra(graph[node].op) || is_nested(graph[node])) {
       for (const int operand : graph.operands(node))
         flow.is_kept[array_behind(graph, operand)] = true;
     }

@@ -12,8 +12,8 @@ namespace {
 constexpr int max_rounds = 8;
 
 const char* barrier_between(const Node& producer, const Node& consumer, const Source& source) {
-  if (producer.op == Op::result || consumer.op == Op::result || consumer.op == Op::region)
-    return "a region is between them";
+  if (producer.op == Op::result || consumer.op == Op::result || is_nested(consumer))
+    return "a region or a loop is between them";
   if (is_product(producer.op) || is_product(consumer.op))
     return "a product shares its kernel only with elementwise work that follows it, along its rows";
   if (producer.op == Op::assemble || consumer.op == Op::assemble)

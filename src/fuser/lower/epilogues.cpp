@@ -65,7 +65,8 @@ std::optional<Nest> as_epilogue(Nest nest, int buffer, const Product& product) {
 /// `is_wanted` says that something other than `reader` needs the product.
 bool absorb(Lowered& reader, const Lowered& maker, int buffer, bool is_wanted) {
   auto* kernel = std::get_if<Kernel>(&reader.step);
-  if (kernel == nullptr || reader.product || reader.nests.size() != 1 || !maker.product)
+  if (kernel == nullptr || reader.product || reader.nests.size() != 1 || !reader.repeats.empty() ||
+      !maker.product)
     return false;
   Product product = *maker.product;
   if (product.result.strides != row_major_strides(product.shape())) return false;
@@ -98,9 +99,9 @@ std::vector<int> fuse_epilogues(std::vector<Lowered>& steps, const Graph& graph)
     for (const Buffer& buffer : interface_of(steps[step].step).buffers) {
       if (buffer.role == Buffer::Role::input) readers[buffer.node].insert(step);
     }
-    // A region gets its buffers only once its own plan is made.
-    if (const auto* region = std::get_if<RegionCall>(&steps[step].step)) {
-      for (const int operand : graph.operands(region->nodes.front()))
+    // A region or a loop gets its buffers only once its own plan is made.
+    if (const Interface& own = interface_of(steps[step].step); own.buffers.empty()) {
+      for (const int operand : graph.operands(own.nodes.front()))
         readers[array_behind(graph, operand)].insert(step);
     }
   }

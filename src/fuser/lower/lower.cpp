@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "fuser/lower/index.h"
-#include "graph/index_fault.h"
+#include "fuser/lower/elements.h"
+#include "fuser/lower/row_loops.h"
 
 namespace fusewright::detail {
 namespace {
@@ -26,30 +26,17 @@ struct Context {
     return graph[node].op == Op::input ||
            (grouping.writer[node] != Grouping::not_stored && grouping.writer[node] != group);
   }
-
-  int buffer_for(int node, Buffer::Role role) {
-    const auto found = std::ranges::find(kernel.buffers, node, &Buffer::node);
-    if (found != kernel.buffers.end()) return static_cast<int>(found - kernel.buffers.begin());
-    const auto layout = layouts.find(node);
-    kernel.buffers.push_back({"", graph[node].weak ? Buffer::Role::number : role, graph[node].dtype,
-                              graph[node].shape, layout == layouts.end() || layout->second.aligned,
-                              node});
-    return static_cast<int>(kernel.buffers.size()) - 1;
-  }
 };
 
-/// Builds one nest. A node has one value for each index at which it is wanted.
-class NestLowering {
+/// Builds one nest of a group.
+class NestLowering final : public ElementLowering {
  public:
   /// The loops in `sequential` run along a scan or a scatter.
   NestLowering(Context& context, const Loops& loops, AxisMask sequential, bool reversed)
-      : context_(context),
-        graph_(context.graph),
-        frames_(loops.frames),
+      : ElementLowering(context.graph, context.layouts, context.kernel, loops, sequential),
+        context_(context),
         sequential_(sequential),
-        reversed_(reversed ? sequential : 0),
-        builder_(loops.extents),
-        indices_(builder_, sequential) {}
+        reversed_(reversed ? sequential : 0) {}
 
   Nest compute(const std::vector<int>& results) {
     for (const int result : results) {
@@ -57,7 +44,7 @@ class NestLowering {
       Index index = walk(frame);
       int value = value_of(result, index);
       if (const Op combine = combine_of(context_.layouts, result); combine != Op::copy) {
-        context_.buffer_for(result, Buffer::Role::output);
+        buffer_for(result, Buffer::Role::output);
         value = builder_.apply(combine, {load(result, index), value});
       }
       int holder = result;
@@ -129,73 +116,25 @@ class NestLowering {
   }
 
  private:
-  using Wanted = std::optional<int>;
-
   Index walk(int frame) const { return indices_.walk(frames_[frame], reversed_); }
 
-  /// Keeps a stack of its own, since a chain of views may be of any length.
-  int value_of(int root, const Index& root_index) {
-    Wanted value;
-    while (!(value = want(root, root_index))) {
-      while (!pending_.empty()) {
-        const auto [node, index] = pending_.back();
-        const Coordinate key = key_of(node, index);
-        const Wanted known = find(node, key);
-        const Wanted made = known ? known : make(node, index);
-        if (made && !known) values_[node].emplace_back(key, *made);
-        if (made) pending_.pop_back();
-      }
-    }
-    return *value;
-  }
-
-  /// Nothing if the value must be made first. The caller is then tried again.
-  Wanted want(int node, const Index& index) {
-    const Wanted value = find(node, key_of(node, index));
-    if (!value) pending_.emplace_back(node, index);
-    return value;
-  }
-
   /// Grouping has made sure that a reduction or a scan is only wanted at its own seat.
-  Coordinate key_of(int node, const Index& index) {
+  Coordinate key_of(int node, const Index& index) override {
     const Kind kind = graph_[node].kind();
     const bool is_seated =
         (kind == Kind::reduction || kind == Kind::scan) && !context_.is_loaded(node);
     return is_seated ? Coordinate() : indices_.flattened(index);
   }
 
-  Wanted find(int node, const Coordinate& key) {
-    const auto& known = values_[node];
-    const auto found = std::ranges::find(known, key, &std::pair<Coordinate, int>::first);
-    return found == known.end() ? Wanted() : found->second;
-  }
-
-  Wanted make(int number, const Index& index) {
+  Wanted make(int number, const Index& index) override {
     const Node& node = graph_[number];
     if (context_.is_loaded(number)) return load(number, index);
-    if (node.op == Op::constant) return builder_.constant(node.constant(), node.dtype);
-    if (node.op == Op::size) return builder_.size(node.size());
-    if (node.op == Op::iota)
-      return builder_.convert(indices_.value_of(indices_.flattened(index)), i64);
-    if (node.op == Op::reshape) return want(graph_.operands(number).front(), index);
-    if (node.kind() == Kind::view)
-      return look_through(number, indices_.reshaped(index, node.shape));
-    const bool is_seated = node.kind() == Kind::reduction || node.kind() == Kind::scan;
+    if (node.kind() != Kind::reduction && node.kind() != Kind::scan)
+      return ElementLowering::make(number, index);
     const Seat seat = context_.grouping.seats[number];
-    std::vector<int> operands;
-    for (const int operand : graph_.operands(number)) {
-      const Wanted value = want(operand, is_seated ? walk(seat.elements) : index);
-      if (!value) return std::nullopt;
-      operands.push_back(*value);
-    }
-    context_.kernel.nodes.push_back(number);
-    if (is_seated)
-      return sweep(node, operands, mask_of(frames_[seat.elements]) & ~mask_of(frames_[seat.rows]));
-    if (node.op == Op::wrap_index)
-      return check(node.bound(), operands.front(), indices_.flattened(index).guard);
-    if (node.op == Op::copy || node.op == Op::cast || node.op == Op::place)
-      return builder_.convert(operands.front(), node.dtype);
-    return builder_.apply(node.op, operands);
+    const std::optional<std::vector<int>> operands = want_operands(number, walk(seat.elements));
+    if (!operands) return std::nullopt;
+    return sweep(node, *operands, mask_of(frames_[seat.elements]) & ~mask_of(frames_[seat.rows]));
   }
 
   /// Products and scans are never done in blocks, so their rounding errors would pile up in f32.
@@ -211,158 +150,17 @@ class NestLowering {
         node.dtype);
   }
 
-  int check(const Bound& bound, int index, int guard) {
-    return builder_.add({.op = Op::wrap_index,
-                         .dtype = i64,
-                         .operands = {index, guard_value(guard),
-                                      builder_.size(bound.from_end ? 0 - bound.size : 0)},
-                         .constant = {operation_code(bound.operation)},
-                         .size = bound.size});
-  }
-
-  Wanted look_through(int number, const Index& index) {
-    const Node& node = graph_[number];
-    if (node.op == Op::concat) return choose_piece(number, index);
-    if (node.op == Op::gather) return gather(number, index);
-    if (node.op == Op::windows) return look_through_windows(number, index);
-    Index moved{node.operands.front().shape(), index.at};
-    for (std::size_t axis = 0; axis < index.at.size(); ++axis) {
-      if (node.op == Op::transpose) moved.at[node.axes()[axis]] = index.at[axis];
-      if (node.op == Op::broadcast && moved.shape[axis] == 1) moved.at[axis] = indices_.zero();
-    }
-    if (node.op == Op::slice) {
-      Coordinate& coordinate = moved.at[node.stride().axis];
-      coordinate = indices_.scaled(coordinate, node.stride().step);
-      coordinate.offset = coordinate.offset + node.stride().start;
-    }
-    return want(graph_.operands(number).front(), moved);
-  }
-
-  Wanted look_through_windows(int number, const Index& index) {
-    const auto [axis, size, step, dilation] = graph_[number].window();
-    Index moved{graph_[number].operands.front().shape(), index.at};
-    moved.at[axis] =
-        indices_.combined({{}, {index.at[axis], index.at[axis + 1]}}, {step, dilation});
-    moved.at.erase(moved.at.begin() + axis + 1);
-    return want(graph_.operands(number).front(), moved);
-  }
-
-  Wanted choose_piece(int concat, const Index& index) {
-    const Node& node = graph_[concat];
-    const int axis = node.along().axis;
-    const Coordinate& position = index.at[axis];
-    const std::vector<int>& pieces = graph_.operands(concat);
-    Wanted result;
-    Dim start = node.shape[axis];
-    for (auto i = std::ssize(pieces) - 1; i >= 0; --i) {
-      Index inside{graph_[pieces[i]].shape, index.at};
-      const Dim end = std::exchange(start, start - inside.shape[axis]);
-      const std::optional<bool> is_early = i == 0 ? false : indices_.is_below(position, start);
-      const std::optional<bool> is_in_time =
-          i + 1 == std::ssize(pieces) ? true : indices_.is_below(position, end);
-      if (is_early == true || is_in_time == false) continue;
-      Coordinate& own = inside.at[axis];
-      own.offset = own.offset - start;
-      if (!is_early)
-        own.guard = indices_.both(own.guard, indices_.compare(Op::ge, position, start));
-      if (!is_in_time)
-        own.guard = indices_.both(own.guard, indices_.compare(Op::lt, position, end));
-      if (inside.shape[axis] == 1) own = indices_.zero();
-      const Wanted value = want(pieces[i], inside);
-      if (!value) return std::nullopt;
-      result = result ? builder_.apply(Op::where,
-                                       {indices_.compare(Op::lt, position, end), *value, *result})
-                      : *value;
-    }
-    return result ? result : builder_.constant({}, node.dtype);
-  }
-
-  /// `index`, moved along one axis to `position` in an array of `shape`.
-  Index picked(const Index& index, const Shape& shape, int axis, int position) {
-    Index moved{shape, index.at};
-    const int is_valid = builder_.apply(Op::ge, {position, builder_.size(0)});
-    moved.at[axis] = {indices_.zero().steps, 0, position,
-                      indices_.both(index.at[axis].guard, is_valid)};
-    return moved;
-  }
-
-  Wanted gather(int number, const Index& index) {
-    const Node& node = graph_[number];
-    const int axis = node.along().axis;
-    const Wanted position = want(graph_.operands(number)[1], index);
-    if (!position) return std::nullopt;
-    const Index moved = picked(index, node.operands.front().shape(), axis, *position);
-    const Wanted value = want(graph_.operands(number)[0], moved);
-    if (!value) return std::nullopt;
-    context_.kernel.nodes.push_back(number);
-    const int guard = moved.at[axis].guard;
-    if (builder_[*value].op == Op::gather && builder_[*value].operands.back() == guard)
-      return value;
-    // This also keeps the index checked where the array is the same all along the axis.
-    return builder_.apply(Op::where, {guard, *value, builder_.constant({}, node.dtype)});
-  }
-
-  Coordinate address(int node, const Index& index) {
-    const Shape& shape = graph_[node].shape;
-    const auto layout = context_.layouts.find(node);
-    if (layout == context_.layouts.end() || layout->second.strides == row_major_strides(shape))
-      return indices_.flattened(index);
-    return indices_.combined(indices_.reshaped(index, shape), layout->second.strides);
-  }
-
-  int guard_value(int guard) { return guard >= 0 ? guard : builder_.constant({1}, bool_); }
-
-  /// The index and the guard of an access, or nothing if it needs neither.
-  std::vector<int> indirection(const Coordinate& place) {
-    if (place.value < 0 && place.guard < 0) return {};
-    return {place.value >= 0 ? place.value : builder_.size(0), guard_value(place.guard)};
-  }
-
-  int load(int node, const Index& index) {
-    const Coordinate place = graph_[node].weak ? indices_.zero() : address(node, index);
-    const std::vector<int> operands = indirection(place);
-    return builder_.add(
-        {.op = operands.empty() ? Op::input : Op::gather,
-         .dtype = graph_[node].dtype,
-         .operands = operands,
-         .access = {context_.buffer_for(node, Buffer::Role::input), place.offset, place.steps}});
-  }
-
-  Store& store(int value, int node, const Index& index, int frame) {
-    const Coordinate place = address(node, index);
-    Store result{value,
-                 {context_.buffer_for(node, Buffer::Role::output), place.offset, place.steps},
-                 mask_of(frames_[frame])};
-    if (const std::vector<int> operands = indirection(place); !operands.empty()) {
-      result.index = operands.front();
-      result.guard = operands.back();
-    }
-    return builder_.nest.stores.emplace_back(result);
-  }
-
   Context& context_;
-  const Graph& graph_;
-  const std::vector<Frame>& frames_;
   AxisMask sequential_;
   AxisMask reversed_;
-  NestBuilder builder_;
-  IndexArithmetic indices_;
-  std::vector<std::pair<int, Index>> pending_;
-  /// For each node, its value at each row-major position.
-  std::unordered_map<int, std::vector<std::pair<Coordinate, int>>> values_;
 };
 
-/// Calls `build` on a lowering, and starts again each time that asks for a loop to be split.
 template <typename Build>
 Nest lower_nest(Context& context, Loops loops, AxisMask sequential, bool reversed, Build build) {
-  while (true) {
-    try {
-      NestLowering lowering(context, loops, sequential, reversed);
-      return build(lowering);
-    } catch (const SplitWanted& split) {
-      loops.split(split.loop, split.inner_extent);
-    }
-  }
+  return with_splits(std::move(loops), [&](const Loops& split) {
+    NestLowering lowering(context, split, sequential, reversed);
+    return build(lowering);
+  });
 }
 
 Nest lower_section(Context& context, const Section& section) {
@@ -463,28 +261,6 @@ Lowered generated(const LibraryCall& call) {
                   call.accumulates}};
 }
 
-/// Puts inputs before outputs, each in the graph's order, which is what a reader expects.
-void sort_buffers(Kernel& kernel, std::vector<Nest>& nests) {
-  const std::vector<Buffer> unsorted = kernel.buffers;
-  std::ranges::sort(kernel.buffers, {}, [](const Buffer& buffer) {
-    return std::pair(buffer.role == Buffer::Role::output, buffer.node);
-  });
-  const auto renumber = [&](Access& access) {
-    access.buffer = static_cast<int>(
-        std::ranges::find(kernel.buffers, unsorted[access.buffer].node, &Buffer::node) -
-        kernel.buffers.begin());
-  };
-  bool checks_indices = false;
-  for (Nest& nest : nests) {
-    for (Instruction& instruction : nest.instructions) {
-      if (instruction.is_load()) renumber(instruction.access);
-      checks_indices = checks_indices || instruction.op == Op::wrap_index;
-    }
-    for (Store& store : nest.stores) renumber(store.access);
-  }
-  if (checks_indices) kernel.buffers.push_back({"", Buffer::Role::fault, i64, {3}});
-}
-
 }  // namespace
 
 Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Layouts& layouts,
@@ -496,6 +272,8 @@ Lowered lower(const Graph& graph, const Grouping& grouping, int group, const Lay
     if (graph[first].op == Op::argsort) return {lower_sort(graph, first), {}};
     if (graph[first].op == Op::region)
       return {RegionCall{{"", {}, {first}}, static_cast<int>(graph[first].size().value())}, {}};
+    if (is_open_loop(graph[first])) return {LoopCall{{"", {}, {first}}}, {}};
+    if (is_loop(graph[first])) return lower_row_loops(graph, first, layouts);
     if (is_linear_algebra(graph[first].op)) {
       const LibraryCall call = lower_library_call(graph, first, layouts);
       return is_generated(call.op, target) ? generated(call) : Lowered{call, {}};

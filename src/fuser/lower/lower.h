@@ -14,6 +14,11 @@ struct Lowered {
   std::vector<Nest> nests;
   /// If set, any nest is its epilogue, with the loops that its phase will have.
   std::optional<Product> product = {};
+  /// If there are any, the one nest has their values. Its first loops count steps,
+  /// and the others rows. Their blocks list no values yet.
+  std::vector<Repeat> repeats = {};
+  /// The loops of those rows, from the slowest.
+  Frame row_loops = {};
 };
 
 /// Views become the strides, indices and guards of loads.

@@ -51,6 +51,7 @@ Rewritten make_updates_sparse(const Graph& graph, const std::vector<Update>& upd
     const std::vector<int>& operands = graph.operands(number);
     reads_updated[number] =
         std::ranges::any_of(operands, [&](int operand) { return reads_updated[operand]; });
+    if (node.op == Op::reshape) is_updated[number] = is_updated[operands[0]];
     if (is_scatter(node) && is_updated[operands[0]]) {
       is_updated[number] = true;
       // Updates that are taken from the array must be read before it changes.

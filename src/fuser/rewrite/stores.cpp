@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "fuser/rewrite/rewrites.h"
+#include "graph/loops/loop.h"
 #include "graph/operations/promotion.h"
 
 namespace fusewright::detail {
@@ -45,11 +46,28 @@ class StoreExposer {
   }
 
  private:
-  bool can_read(Op product, const Value& operand) const {
+  std::optional<Strided> view_of(const Value& operand) const {
     const auto layout = by_node_.find(&Node::of(array_behind(operand)));
-    const std::optional<Strided> view =
-        strided_view(operand, layout == by_node_.end() ? nullptr : layout->second);
-    if (product == Op::region) return view || Node::of(array_behind(operand)).weak;
+    return strided_view(operand, layout == by_node_.end() ? nullptr : layout->second);
+  }
+
+  /// A kernel of loops takes whole arrays. Any other loop copies its first state as plain bytes.
+  bool suits_loop(const Loop& loop, int position, const Value& operand) const {
+    const Node& node = Node::of(operand);
+    if (loop.rows) {
+      const Node& array = node.op == Op::reshape ? Node::of(node.operands.front()) : node;
+      return array.kind() != Kind::view && (array.weak || view_of(operand));
+    }
+    if (position >= loop.state_count) return true;
+    const std::optional<Strided> view = view_of(operand);
+    const Dim count = element_count(node.shape);
+    return view && (count == 1 || reshaped_strides(*view, {count}) == Shape{1});
+  }
+
+  bool can_read(Op product, const Value& operand) const {
+    const std::optional<Strided> view = view_of(operand);
+    if (product == Op::region || product == Op::loop)
+      return view || Node::of(array_behind(operand)).weak;
     return view && (is_generated(product, target_) || suits_library(product, *view));
   }
 
@@ -79,8 +97,12 @@ class StoreExposer {
   }
 
   Value rebuild(int number, Node node) {
-    if (is_linear_algebra(node.op) || node.op == Op::region) {
-      for (Value& operand : node.operands) operand = readable(node.op, operand);
+    if (is_linear_algebra(node.op) || is_nested(node)) {
+      for (int position = 0; Value & operand : node.operands) {
+        operand = is_loop(node) && !suits_loop(node.loop(), position++, operand)
+                      ? copy_of(operand)
+                      : readable(node.op, operand);
+      }
     }
     const std::vector<int>& operands = graph_.operands(number);
     if (node.op == Op::argsort)

@@ -225,6 +225,21 @@ class CpuPolicy final : public Policy {
     return std::nullopt;
   }
 
+  WorkerCount share_loops(Phase& phase, const Dim& tape_bytes) const override {
+    CpuSchedule& schedule = phase.cpu();
+    const std::int64_t rows = magnitude(phase.extent(phase.vector_axis));
+    phase.lanes = rows == 1 ? 4 : lanes_for(phase, target);
+    // Each step waits for the one before it, and only other rows can fill that time.
+    int cost = 0;
+    for (const Block* block : phase.blocks()) cost += cost_of(*block, phase);
+    schedule.unroll = cost <= 600 ? 4 : 2;
+    if (cost > 2000) schedule.unroll = 1;
+    while (schedule.unroll > 1 && rows < std::int64_t{2} * phase.lanes * schedule.unroll)
+      schedule.unroll /= 2;
+    schedule.tile = rows == 1 ? 1 : phase.lanes * schedule.unroll;
+    return {"", 0, schedule.tile, is_zero(tape_bytes) ? tasks_wanted : std::max(target.threads, 1)};
+  }
+
   /// Vectors of four lanes are at least doubled up, so every width counts as eight lanes or more.
   std::int64_t partial_sums(const Shape& inner) const override {
     return std::min<std::int64_t>(16, magnitude(inner.back()));

@@ -93,6 +93,19 @@ class GpuPolicy final : public Policy {
     return taking_turns(fewest_turns, most, most_turns);
   }
 
+  WorkerCount share_loops(Phase& phase, const Dim& tape_bytes) const override {
+    // Small blocks spread a few thousand rows over all the multiprocessors.
+    constexpr int loop_block = 64;
+    GpuSchedule& schedule = phase.schedule.emplace<GpuSchedule>();
+    schedule.block_threads = loop_block;
+    schedule.wide_indices = true;
+    return {.name = "",
+            .work = 0,
+            .most = threads_wanted,
+            .results = tape_bytes,
+            .most_results = target.very_large_bytes};
+  }
+
   std::int64_t partial_sums(const Shape& inner) const override {
     return std::clamp<std::int64_t>(magnitude(element_count(inner)) / warp, 1, usual_block);
   }

@@ -71,6 +71,10 @@ class Policy {
   /// How to share `repeats` copies of some `elements` among workers, who each load just once what
   /// the copies have in common, if that pays.
   virtual std::optional<WorkerCount> repeat(std::int64_t elements, std::int64_t repeats) const = 0;
+  /// Fills in the schedule of a phase that has repeats, and says how to share its rows. The grain
+  /// is the rows that a worker has in hand, and each of those needs `tape_bytes`.
+  virtual WorkerCount share_loops(Phase& phase, const Dim& tape_bytes) const = 0;
+
   /// At least how many partial sums a sweep along contiguous rows keeps.
   virtual std::int64_t partial_sums(const Shape& inner) const = 0;
   /// Fills in the schedule and the blocks' values, given the vector axis. It may add scratch.

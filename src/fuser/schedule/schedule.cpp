@@ -7,6 +7,7 @@
 #include <set>
 
 #include "fuser/schedule/arrangement.h"
+#include "fuser/schedule/repeats.h"
 #include "fuser/schedule/short_rows.h"
 #include "fuser/schedule/staging.h"
 #include "fuser/schedule/sweeps.h"
@@ -313,6 +314,11 @@ Step schedule(Lowered lowered, const Policy& policy, std::vector<WorkerCount>& w
       const std::vector<Nest> epilogue = std::exchange(lowered.nests, {});
       kernel->phases.push_back(product_phase(
           *lowered.product, epilogue.empty() ? nullptr : &epilogue.front(), *kernel, policy));
+    }
+    if (!lowered.repeats.empty()) {
+      kernel->phases.push_back(repeating_phase(lowered, *kernel, policy,
+                                               fmt::format("_workers{}", worker_counts.size())));
+      lowered.nests.clear();
     }
     for (Nest& nest : lowered.nests) {
       if (policy.habits.crosses_short_rows)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/loops/loop.h"
 #include "graph/operations/promotion.h"
 #include "process/fail.h"
 
@@ -22,7 +23,8 @@ bool names_no_dtype(const Node& node) {
   if (node.op == Op::call)
     return node.dtype == f32 && !node.call().attributes.contains("dtype") &&
            !node.call().replaced.defined();
-  return node.op != Op::input && (node.dtype == f32 || !is_floating(node.dtype));
+  return node.op != Op::input && node.op != Op::result && !is_loop(node) &&
+         (node.dtype == f32 || !is_floating(node.dtype));
 }
 
 /// The values that are f32 by default, with what compares or truncates them, as far as they are
@@ -68,9 +70,10 @@ DType default_float() { return current_default; }
 
 Trace without_needless_rounding(const Trace& trace) {
   const std::vector<Value> order = topological_order(trace.outputs, all_operands);
-  if (std::ranges::none_of(order, widens_f32, Node::of)) return trace;
+  const bool has_loop = std::ranges::any_of(order, is_loop, Node::of);
+  if (!has_loop && std::ranges::none_of(order, widens_f32, Node::of)) return trace;
   const std::unordered_set<const Node*> widened = to_be_widened(order);
-  if (widened.empty()) return trace;
+  if (!has_loop && widened.empty()) return trace;
   struct Forms {
     Value wide;
     Value as_declared;
@@ -86,6 +89,11 @@ Trace without_needless_rounding(const Trace& trace) {
       operand = is_widened || node.dtype == f64 ? forms.wide : forms.as_declared;
     }
     if (is_widened && node.dtype == f32) node.dtype = f64;
+    if (is_loop(node)) {
+      Loop loop = node.loop();
+      loop.body = without_needless_rounding(loop.body);
+      node.payload = std::make_shared<const Loop>(std::move(loop));
+    }
     const Value copy = node.op == Op::input ? value : Node::make(std::move(node));
     copies[&original] = {copy, convert_to(copy, {original.dtype, original.weak})};
   }

@@ -1,5 +1,6 @@
 #include "graph/passes/instantiate.h"
 
+#include "graph/loops/loop.h"
 #include "graph/operations/views.h"
 #include "graph/shape.h"
 #include "process/fail.h"
@@ -21,6 +22,13 @@ void substitute_sizes(Node& node, const SizeBindings& sizes) {
   const std::string context =
       node.label ? fmt::format("{}: {}", *node.label, name) : std::string(name);
   if (node.op == Op::call) node.payload = sized_call(node.call(), sizes);
+  if (is_loop(node)) {
+    Loop loop = node.loop();
+    loop.count = loop.count.substitute(sizes);
+    check_shape(context, {loop.count});
+    loop.body = with_sizes(loop.body, sizes);
+    node.payload = std::make_shared<const Loop>(std::move(loop));
+  }
   if (node.op == Op::size) node.payload = node.size().substitute(sizes);
   if (auto* bound = std::get_if<Bound>(&node.payload)) bound->size = bound->size.substitute(sizes);
   if (auto* stride = std::get_if<Stride>(&node.payload)) {

@@ -110,7 +110,7 @@ class Simplifier {
     if (node.op == Op::size && node.size().is_constant())
       return constant(node, {node.size().value()});
     if (node.op == Op::iota && is_at_most_one(node.shape.front())) return constant(node, {});
-    if (node.kind() == Kind::leaf) return std::nullopt;
+    if (node.kind() == Kind::leaf || is_nested(node)) return std::nullopt;
     if (node.op == Op::call) return node.operands.front();
     if (is_empty(node.shape)) return constant(node, {});
     if (node.kind() == Kind::elementwise) {

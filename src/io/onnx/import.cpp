@@ -47,10 +47,10 @@ std::set<std::string> switched_on_names(const Model& model) {
     if (tensor.defined() && tensor.size() == 1 && tensor.item<bool>()) names.insert(name);
   };
   for (const auto& [name, tensor] : model.initialisers) note(name, tensor);
-  for (const ModelNode& node : model.nodes) {
+  for_each_node(model, [&](const ModelNode& node) {
     if (node.type == "Constant" && node.outputs.size() == 1)
       note(node.outputs.front(), tensor_in(node));
-  }
+  });
   return names;
 }
 
@@ -81,11 +81,9 @@ std::string summary_of(const std::vector<Problem>& problems, const std::string& 
 void refuse_the_unsupported(const Model& model) {
   std::vector<Problem> problems = model.problems;
   const std::set<std::string> switched_on = switched_on_names(model);
-  for (const ModelNode& node : model.nodes) {
-    if (find_operator(node.type) == nullptr) {
-      problems.push_back({node.label, "the operator is not supported"});
-      continue;
-    }
+  for_each_node(model, [&](const ModelNode& node) {
+    if (find_operator(node.type) == nullptr)
+      return problems.push_back({node.label, "the operator is not supported"});
     for (const char* name : {"to", "dtype", "output_dtype"}) {
       const auto found = node.settings.find(name);
       const auto* code =
@@ -97,7 +95,7 @@ void refuse_the_unsupported(const Model& model) {
       problems.push_back({node.label, "training mode is not supported"});
     if (holds_tensor(node) && !node.settings.contains("value") && !tensor_in(node).defined())
       problems.push_back({node.label, "sparse and string values are not supported"});
-  }
+  });
   if (!problems.empty()) fail("{}", summary_of(problems, model.source));
   if (model.opset < oldest_opset && !model.nodes.empty())
     fail("{}: opset {} is older than {}; convert it with onnx.version_converter", model.source,
@@ -107,12 +105,12 @@ void refuse_the_unsupported(const Model& model) {
 /// The names that some operator takes as statistics or as a setting, and which are not trained.
 std::set<std::string> untrained_names(const Model& model) {
   std::set<std::string> names;
-  for (const ModelNode& node : model.nodes) {
+  for_each_node(model, [&](const ModelNode& node) {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (is_setting(node, i) || (node.type == "BatchNormalization" && i >= 3))
         names.insert(node.inputs[i]);
     }
-  }
+  });
   return names;
 }
 
@@ -154,21 +152,22 @@ class Importer {
       add_constant(name, tensor,
                    is_floating(tensor.dtype()) && tensor.ndim() > 0 && !untrained.contains(name));
     for (const TensorSpec& input : model_.inputs) names_.reserve(input.name);
-    for (const ModelNode& node : model_.nodes) {
+    for_each_node(model_, [&](const ModelNode& node) {
       for (const std::string& name : node.outputs) names_.reserve(name);
-    }
-    for (ModelNode& node : model_.nodes) {
-      if (!holds_tensor(node)) continue;
+      for (const std::string& name : node.inputs) names_.reserve(name);
+    });
+    for_each_node(model_, [&](ModelNode& node) {
+      if (!holds_tensor(node)) return;
       node.inputs.push_back(names_.numbered("constant"));
       if (!tensor_in(node).defined())
         fail("{}: {}: its value is not a tensor", model_.source, node.label);
       add_constant(node.inputs.back(), tensor_in(node), false);
       node.settings.clear();
-    }
+    });
     for (const auto& [name, tensor] : literals_) exact_.insert(name);
-    for (const ModelNode& node : model_.nodes) {
+    for_each_node(model_, [&](const ModelNode& node) {
       if (is_exact(node)) exact_.insert(node.outputs.begin(), node.outputs.end());
-    }
+    });
   }
 
   static Program program_for(Model model) {
@@ -182,17 +181,17 @@ class Importer {
     const NodeBudget budget;
     std::unordered_map<std::string, Value> values;
     std::unordered_map<const Node*, std::function<Tensor()>> sources;
-    for (int i = 0; i < std::ssize(inputs); ++i) {
-      values[model_.inputs[i].name] = inputs[i];
+    for (int i = 0; i < std::ssize(inputs); ++i)
       sources[&Node::of(inputs[i])] = std::bind_front(contents, i);
-    }
     for (const Member& member : state_)
       sources[&Node::of(values[member.name] = member.variable)] = [&] {
         return member.variable.tensor();
       };
     const auto contents_of = [&](const Value& input) {
       if (!sources.contains(&Node::of(input)))
-        fail("a size or an axis depends on an argument of the enclosing function");
+        fail(
+            "a size or an axis depends on the state of a loop, or on an argument of the enclosing "
+            "function");
       return sources.at(&Node::of(input))();
     };
     Context context{model_.opset, Folder(contents_of), {}};
@@ -201,25 +200,34 @@ class Importer {
       if (!value.defined() && !name.empty()) value = spelt_out(literals_.at(name));
       return is_data && value.defined() && exact_.contains(name) ? converted(value, retype) : value;
     };
-    for (const ModelNode& node : model_.nodes) {
-      const bool keeps_dtypes = is_exact(node);
-      context.retype = keeps_dtypes ? Retyping() : retype;
-      std::vector<Value> operands(node.inputs.size());
-      for (std::size_t i = 0; i < operands.size(); ++i)
-        operands[i] = value_of(node.inputs[i], !keeps_dtypes && !is_setting(node, i));
-      const std::vector<Value> results = translate(node, std::move(operands), context);
-      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-        if (node.outputs[i].empty()) continue;
-        if (i >= results.size()) fail("{}: {}: has too many outputs", model_.source, node.label);
-        values[node.outputs[i]] = results[i];
+    context.run = [&](const Model& graph, const std::vector<Value>& given) {
+      if (given.size() != graph.inputs.size() - graph.captured)
+        fail("its graph takes {} inputs, not {}", graph.inputs.size() - graph.captured,
+             given.size());
+      for (std::size_t i = 0; i < given.size(); ++i) values[graph.inputs[i].name] = given[i];
+      for (const ModelNode& node : graph.nodes) {
+        const bool keeps_dtypes = is_exact(node);
+        context.retype = keeps_dtypes ? Retyping() : retype;
+        std::vector<Value> operands(node.inputs.size() - node.captured);
+        for (std::size_t i = 0; i < operands.size(); ++i)
+          operands[i] = value_of(node.inputs[i], !keeps_dtypes && !is_setting(node, i));
+        const std::vector<Value> results =
+            translate(node, std::move(operands), context, &graph == &model_);
+        for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+          if (node.outputs[i].empty()) continue;
+          if (i >= results.size()) fail("{}: {}: has too many outputs", model_.source, node.label);
+          values[node.outputs[i]] = results[i];
+        }
       }
-    }
-    return mapped(model_.outputs,
-                  [&](const TensorSpec& output) { return value_of(output.name, true); });
+      return mapped(graph.outputs,
+                    [&](const TensorSpec& output) { return value_of(output.name, true); });
+    };
+    return context.run(model_, inputs);
   }
 
  private:
   bool is_exact(const ModelNode& node) const {
+    if (node.type == "If" || node.type == "Loop" || node.type == "Scan") return false;
     return node.type == "Shape" || node.type == "Size" ||
            std::ranges::all_of(node.inputs, [&](const std::string& name) {
              return name.empty() || exact_.contains(name);
@@ -238,15 +246,15 @@ class Importer {
     }
   }
 
-  std::vector<Value> translate(const ModelNode& node, std::vector<Value> operands,
-                               Context& context) const {
+  std::vector<Value> translate(const ModelNode& node, std::vector<Value> operands, Context& context,
+                               bool is_outermost) const {
     const LabelScope scope(std::make_shared<const std::string>(node.label));
     try {
       return find_operator(node.type)->translate(Use(node, std::move(operands), context)).values;
     } catch (const ContentsNeeded&) {
       throw;
     } catch (const Error& error) {
-      fail("{}: {}: {}", model_.source, node.label, error.what());
+      fail("{}{}: {}", is_outermost ? model_.source + ": " : "", node.label, error.what());
     }
   }
 

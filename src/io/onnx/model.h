@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -14,10 +15,12 @@
 
 namespace fusewright::detail::onnx {
 
-/// `std::monostate` is a kind that no supported operator takes, such as a graph.
-using Setting =
-    std::variant<std::monostate, std::int64_t, double, std::string, Tensor,
-                 std::vector<std::int64_t>, std::vector<double>, std::vector<std::string>>;
+struct Model;
+
+/// `std::monostate` is a kind that no supported operator takes, such as a sparse tensor.
+using Setting = std::variant<std::monostate, std::int64_t, double, std::string, Tensor,
+                             std::vector<std::int64_t>, std::vector<double>,
+                             std::vector<std::string>, std::shared_ptr<Model>>;
 
 /// An integer type that has no dtype, and the wider one that holds its values.
 struct WidenedType {
@@ -41,6 +44,8 @@ struct ModelNode {
   std::map<std::string, Setting, std::less<>> settings;
   /// The type of its quantised inputs or results, if that is such a one.
   std::optional<WidenedType> widened;
+  /// So many of the last inputs are not its own, but what its subgraphs read from outside.
+  std::size_t captured = 0;
 };
 
 /// Something that is well formed, but is not supported.
@@ -50,6 +55,8 @@ struct Problem {
   std::string reason;
 };
 
+/// A subgraph is a model too. Its initialisers are the outermost one's, no two values anywhere
+/// share a name, and its inputs end with those that it reads from outside.
 struct Model {
   /// Starts every message.
   std::string source;
@@ -62,7 +69,21 @@ struct Model {
   /// Each after those that it reads.
   std::vector<ModelNode> nodes;
   std::vector<Problem> problems;
+  /// How many of the inputs a subgraph reads from outside.
+  std::size_t captured = 0;
 };
+
+/// Visits the nodes in order, each after those of its subgraphs. `AnyModel` may be const.
+template <typename AnyModel, typename Visit>
+void for_each_node(AnyModel& model, const Visit& visit) {
+  for (auto& node : model.nodes) {
+    for (const auto& [name, setting] : node.settings) {
+      if (const auto* graph = std::get_if<std::shared_ptr<Model>>(&setting))
+        for_each_node<AnyModel>(**graph, visit);
+    }
+    visit(node);
+  }
+}
 
 Model read_model(const std::filesystem::path& path);
 /// A model from memory has no folder, and so no external data.

@@ -112,13 +112,6 @@ Dim share_of(const Dim& size, const Dim& divisor) {
   return *share;
 }
 
-std::int64_t unrolled_length(const Dim& length) {
-  constexpr std::int64_t longest = 4096;
-  const std::int64_t steps = fixed_size("a loop over time", length);
-  if (steps > longest) fail("{} steps are more than the {} that can be unrolled", steps, longest);
-  return steps;
-}
-
 const std::vector<std::pair<std::string_view, Operators>>& families() {
   // Never destroyed, so that models can be loaded during static destruction.
   static const auto* const table = new std::vector<std::pair<std::string_view, Operators>>{
@@ -132,6 +125,7 @@ const std::vector<std::pair<std::string_view, Operators>>& families() {
       {"Normalisations and losses", normalisation_operators()},
       {"Attention", attention_operators()},
       {"Recurrent layers", recurrent_operators()},
+      {"Control flow", control_operators()},
       {"Quantisation", quantisation_operators()},
       {"Packed weights", packed_weight_operators()}};
   return *table;

@@ -26,6 +26,8 @@ struct Context {
   Folder folder;
   /// Maps the dtype that the file names to the one that `Program::to` has made of it.
   std::function<DType(DType)> retype;
+  /// Translates a subgraph, given its own inputs.
+  std::function<std::vector<Value>(const Model&, const std::vector<Value>&)> run = {};
 };
 
 /// One node, with its inputs as values. Whatever is missing, or of the wrong kind, throws.
@@ -36,6 +38,14 @@ class Use {
 
   /// The first result of another operator, with this node's attributes and the given inputs.
   Value as(std::string_view type, std::vector<Value> inputs) const;
+
+  /// The outputs of the subgraph in an attribute.
+  std::vector<Value> run(std::string_view name, const std::vector<Value>& inputs) const {
+    return context_.run(*get<std::shared_ptr<Model>>(name), inputs);
+  }
+  /// The elements of any value, which must be known as the graph is built.
+  std::vector<double> numbers_in(const Value& x) const { return context_.folder.numbers(x); }
+  int input_count() const { return static_cast<int>(inputs_.size()); }
 
   int opset() const { return opset_; }
   std::optional<WidenedType> widened() const { return node_.widened; }
@@ -104,9 +114,6 @@ Value in_precision(const Use& use, std::string_view attribute, const Value& x);
 /// `size / divisor`, which must leave no remainder.
 Dim share_of(const Dim& size, const Dim& divisor);
 
-/// The steps of a loop that becomes straight code. Throws if there are too many.
-std::int64_t unrolled_length(const Dim& length);
-
 struct Results {
   Results(Value one) : values{std::move(one)} {}
   Results(std::initializer_list<Value> several) : values(several) {}
@@ -134,6 +141,7 @@ Operators resize_operators();
 Operators normalisation_operators();
 Operators attention_operators();
 Operators recurrent_operators();
+Operators control_operators();
 Operators quantisation_operators();
 Operators packed_weight_operators();
 

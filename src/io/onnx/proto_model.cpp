@@ -40,15 +40,16 @@ class ModelReader {
         model_.opset =
             static_cast<int>(std::clamp<std::int64_t>(opset.version(), model_.opset, 1 << 20));
     }
-    read_graph(*proto.mutable_graph());
+    read_graph(*proto.mutable_graph(), model_);
     sort_nodes(model_);
     follow_widened(model_, std::move(widened_));
     for (const auto& [name, tensor] : model_.initialisers) {
       if (!tensor.defined()) model_.problems.push_back(unsupported_.at(name));
     }
+    std::set<std::string> types;
+    for_each_node(model_, [&](const ModelNode& node) { types.insert(node.type); });
     for (const auto& function : proto.functions()) {
-      if (is_default_domain(function.domain()) &&
-          std::ranges::count(model_.nodes, function.name(), &ModelNode::type) > 0)
+      if (is_default_domain(function.domain()) && types.contains(function.name()))
         model_.problems.push_back(
             {"function " + in_quotes(function.name()), "local functions are not supported"});
     }
@@ -56,10 +57,51 @@ class ModelReader {
   }
 
  private:
-  void read_graph(::onnx::GraphProto& graph) {
+  /// Gives each value of a subgraph a name that no other has.
+  void open_scope(const ::onnx::GraphProto& graph) {
+    std::map<std::string, std::string>& scope = scopes_.emplace_back();
+    const auto add = [&](const std::string& name) {
+      if (!name.empty() && !scope.contains(name)) scope[name] = value_names_.take(name);
+    };
+    for (const auto& tensor : graph.initializer()) add(tensor.name());
+    for (const auto& sparse : graph.sparse_initializer()) add(sparse.values().name());
+    for (const auto& input : graph.input()) add(input.name());
+    for (const auto& node : graph.node()) std::ranges::for_each(node.output(), add);
+  }
+
+  std::string resolved(const std::string& name) const {
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      if (scope->contains(name)) return scope->at(name);
+    }
+    return name;
+  }
+
+  std::shared_ptr<Model> read_subgraph(::onnx::GraphProto& graph) {
+    auto inner = std::make_shared<Model>();
+    inner->source = model_.source;
+    read_graph(graph, *inner);
+    std::set<std::string> known{""};
+    for (const TensorSpec& input : inner->inputs) known.insert(input.name);
+    for (const ModelNode& node : inner->nodes)
+      known.insert(node.outputs.begin(), node.outputs.end());
+    const auto capture = [&](const std::string& name) {
+      if (!known.insert(name).second) return;
+      inner->inputs.push_back({name, f32, {}});
+      ++inner->captured;
+    };
+    for (const ModelNode& node : inner->nodes) std::ranges::for_each(node.inputs, capture);
+    for (const TensorSpec& output : inner->outputs) capture(output.name);
+    sort_nodes(*inner);
+    follow_widened(*inner, widened_);
+    model_.problems.insert(model_.problems.end(), inner->problems.begin(), inner->problems.end());
+    return inner;
+  }
+
+  void read_graph(::onnx::GraphProto& graph, Model& model) {
+    open_scope(graph);
     std::set<std::string> initialised;
     for (auto& tensor : *graph.mutable_initializer()) {
-      const std::string name = *initialised.insert(checked_name(tensor.name())).first;
+      const std::string name = resolved(*initialised.insert(checked_name(tensor.name())).first);
       const std::string owner = "initialiser " + in_quotes(name);
       const bool is_supported = dtype_for(tensor.data_type()) || widened_type(tensor.data_type());
       if (!is_supported) unsupported_[name] = refusal_of(tensor.data_type(), owner);
@@ -67,16 +109,17 @@ class ModelReader {
                                        is_supported ? read_tensor(tensor, name, owner) : Tensor());
     }
     for (const auto& sparse : graph.sparse_initializer()) {
-      const std::string& name = *initialised.insert(sparse.values().name()).first;
+      const std::string name = resolved(*initialised.insert(sparse.values().name()).first);
       unsupported_[name] = {"initialiser " + in_quotes(name), "sparse tensors are not supported"};
       model_.initialisers.emplace_back(name, Tensor());
     }
     for (const auto& input : graph.input()) {
-      if (!initialised.contains(input.name())) model_.inputs.push_back(read_spec(input, true));
+      if (!initialised.contains(input.name())) model.inputs.push_back(read_spec(input, true));
     }
-    for (const auto& output : graph.output()) model_.outputs.push_back(read_spec(output, false));
-    if (model_.outputs.empty()) fail("{}: the graph has no outputs", model_.source);
-    for (auto& node : *graph.mutable_node()) model_.nodes.push_back(read_node(node));
+    for (const auto& output : graph.output()) model.outputs.push_back(read_spec(output, false));
+    if (model.outputs.empty()) fail("{}: the graph has no outputs", model_.source);
+    for (auto& node : *graph.mutable_node()) model.nodes.push_back(read_node(node));
+    scopes_.pop_back();
   }
 
   /// Names reach JSON and Python.
@@ -119,15 +162,19 @@ class ModelReader {
   }
 
   TensorSpec read_spec(const ::onnx::ValueInfoProto& value, bool is_input) {
-    TensorSpec spec{checked_name(value.name()), f32, {}};
+    TensorSpec spec{resolved(checked_name(value.name())), f32, {}};
     const std::string owner = (is_input ? "input " : "output ") + in_quotes(spec.name);
     const auto& type = value.type().tensor_type();
-    if (!is_input && value.type().value_case() == ::onnx::TypeProto::VALUE_NOT_SET) return spec;
+    // A subgraph's types follow from what it is given.
+    const bool is_inner = scopes_.size() > 1;
+    if ((!is_input || is_inner) && value.type().value_case() == ::onnx::TypeProto::VALUE_NOT_SET)
+      return spec;
     if (!value.type().has_tensor_type()) {
       model_.problems.push_back(
           {owner, "sequences, optionals, maps and sparse tensors are not supported"});
       return spec;
     }
+    if (is_inner) return spec;
     // `follow_widened` refuses such an output, whether or not it is declared.
     if (is_input || (type.elem_type() != 0 && !widened_type(type.elem_type())))
       check_dtype(type.elem_type(), owner);
@@ -148,6 +195,7 @@ class ModelReader {
       case Proto::FLOAT: return double{attribute.f()};
       case Proto::STRING: return attribute.s();
       case Proto::TENSOR: return read_tensor(*attribute.mutable_t(), output, node.label);
+      case Proto::GRAPH: return read_subgraph(*attribute.mutable_g());
       case Proto::INTS: return std::vector<std::int64_t>(attribute.ints().begin(), attribute.ints().end());
       case Proto::FLOATS: return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
       case Proto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
@@ -160,8 +208,8 @@ class ModelReader {
     ModelNode node;
     node.type = is_default_domain(proto.domain()) ? proto.op_type()
                                                   : proto.domain() + "." + proto.op_type();
-    node.inputs.assign(proto.input().begin(), proto.input().end());
-    node.outputs.assign(proto.output().begin(), proto.output().end());
+    for (const std::string& name : proto.input()) node.inputs.push_back(resolved(name));
+    for (const std::string& name : proto.output()) node.outputs.push_back(resolved(name));
     const std::string type = in_quotes(node.type);
     node.label =
         fmt::format("{} {}", type.substr(1, type.size() - 2),
@@ -169,6 +217,13 @@ class ModelReader {
                                                                             : proto.name()));
     for (auto& attribute : *proto.mutable_attribute())
       node.settings[attribute.name()] = read_setting(attribute, node);
+    for (const auto& [name, setting] : node.settings) {
+      const auto* graph = std::get_if<std::shared_ptr<Model>>(&setting);
+      if (graph == nullptr) continue;
+      for (const TensorSpec& input : std::span((*graph)->inputs).last((*graph)->captured))
+        node.inputs.push_back(input.name);
+      node.captured += (*graph)->captured;
+    }
     return node;
   }
 
@@ -179,6 +234,9 @@ class ModelReader {
   std::map<std::string, WidenedType> widened_;
   std::map<std::string, Dim> sizes_;
   UniqueNames size_names_;
+  UniqueNames value_names_;
+  /// From the outermost graph to the one being read.
+  std::vector<std::map<std::string, std::string>> scopes_;
 };
 
 }  // namespace

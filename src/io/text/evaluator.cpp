@@ -9,6 +9,7 @@
 
 #include "graph/operations/promotion.h"
 #include "graph/shape.h"
+#include "io/text/functions.h"
 #include "ops/subscripts.h"
 #include "process/fail.h"
 
@@ -29,12 +30,6 @@ auto at(const Expression& place, Build build) {
 
 bool is_name(const Expression& expression, std::string_view name) {
   return expression.form == Form::name && expression.text == name;
-}
-
-bool is_list(const Expression& expression) {
-  return expression.form == Form::list ||
-         (expression.form == Form::call && expression.text != "grad" &&
-          expression.text != user_rule_name && operation_named(expression.text).returns_list);
 }
 
 std::string_view operation_for(std::string_view symbol) {
@@ -103,16 +98,29 @@ bool Evaluator::has_rule(const Expression& call) const {
   return call.text == user_rule_name && !retype.rules.empty();
 }
 
+bool Evaluator::calls_function(const Expression& call) const {
+  return call.form == Form::call && (functions.contains(call.text) || is_control_flow(call.text));
+}
+
+bool Evaluator::is_list(const Expression& expression) const {
+  return expression.form == Form::list || calls_function(expression) ||
+         (expression.form == Form::call && expression.text != "grad" &&
+          expression.text != user_rule_name && operation_named(expression.text).returns_list);
+}
+
 void Evaluator::find_unknown_operations(const Expression& expression,
+                                        const std::set<std::string, std::less<>>& more_functions,
                                         std::vector<Mistake>& mistakes) const {
-  if (expression.form == Form::call && expression.text != "grad" && !has_rule(expression)) {
+  if (expression.form == Form::call && expression.text != "grad" && !has_rule(expression) &&
+      !calls_function(expression) && !more_functions.contains(expression.text)) {
     try {
       operation_named(expression.text);
     } catch (const Error& error) {
       mistakes.push_back({expression.position, error.what()});
     }
   }
-  for (const Expression& child : expression.children) find_unknown_operations(child, mistakes);
+  for (const Expression& child : expression.children)
+    find_unknown_operations(child, more_functions, mistakes);
 }
 
 std::optional<Dim> Evaluator::size(const Expression& expression) const {
@@ -189,14 +197,20 @@ Value Evaluator::evaluate(const Expression& expression) {
   }
   if (const std::optional<Dim> dim = size(expression); dim && !dim->is_constant())
     return Value(*dim);
-  if (is_list(expression))
+  if (is_list(expression)) {
+    if (calls_function(expression)) {
+      if (const std::vector<Value> results = list(expression); results.size() == 1)
+        return results[0];
+    }
     fail("expected one value, not several; pick one with [0], or name them all with 'a, b = ...'");
+  }
   // clang-format off
   switch (expression.form) {
     case Form::name: return name(expression);
     case Form::prefix: return prefix(expression);
     case Form::chain: return chain(expression);
     case Form::subscript: return subscript(expression);
+    case Form::update: return update(expression);
     case Form::call: return expression.text == "grad" ? gradient(expression) : call(expression).front();
     default: fail("expected a tensor or a number");
   }
@@ -210,6 +224,15 @@ std::vector<Value> Evaluator::list(const Expression& expression) {
   return mapped(expression.children, [&](const Expression& item) { return value(item); });
 }
 
+std::vector<Value> Evaluator::flat_values(const Expression& expression) {
+  if (!at(expression, [&] { return is_list(expression); })) return {value(expression)};
+  if (expression.form != Form::list) return list(expression);
+  std::vector<Value> all;
+  for (const Expression& item : expression.children)
+    std::ranges::copy(flat_values(item), std::back_inserter(all));
+  return all;
+}
+
 Value Evaluator::name(const Expression& expression) {
   const std::string text(expression.text);
   if (const auto found = values.find(text); found != values.end()) {
@@ -217,6 +240,7 @@ Value Evaluator::name(const Expression& expression) {
     return found->second;
   }
   if (text == "None" || text == "...") fail("expected a tensor or a number, not {}", text);
+  if (functions.contains(text)) fail("'{}' is a function; call it, or give it to a loop", text);
   if (!on_unknown_name)
     fail("'{}' is not defined; assign it, or declare it with 'input', on an earlier line", text);
   return values[text] = on_unknown_name(text);
@@ -253,9 +277,8 @@ Value Evaluator::call_with_rule(const Expression& expression) {
   return mark(retype.rules.at(required_size(parts[0]).value()), arguments, value(parts[1]));
 }
 
-std::vector<Value> Evaluator::call(const Expression& expression) {
-  if (has_rule(expression)) return {call_with_rule(expression)};
-  const std::vector<Parameter>& parameters = operation_named(expression.text).parameters;
+std::vector<const Expression*> Evaluator::bound_arguments(
+    const Expression& expression, const std::vector<std::string>& parameters) {
   if (expression.children.size() > parameters.size()) {
     fail("{}: takes at most {} arguments but was given {}", expression.text, parameters.size(),
          expression.children.size());
@@ -271,8 +294,7 @@ std::vector<Value> Evaluator::call(const Expression& expression) {
       continue;
     }
     seen_keyword = true;
-    const std::size_t position =
-        std::ranges::find(parameters, argument.text, &Parameter::name) - parameters.begin();
+    const std::size_t position = std::ranges::find(parameters, argument.text) - parameters.begin();
     if (position == parameters.size() || bound[position] != nullptr) {
       throw Mistake{argument.position,
                     fmt::format("{}: {} argument '{}'", expression.text,
@@ -281,6 +303,15 @@ std::vector<Value> Evaluator::call(const Expression& expression) {
     }
     bound[position] = &argument.children.front();
   }
+  return bound;
+}
+
+std::vector<Value> Evaluator::call(const Expression& expression) {
+  if (has_rule(expression)) return {call_with_rule(expression)};
+  if (calls_function(expression)) return call_function(*this, expression);
+  const std::vector<Parameter>& parameters = operation_named(expression.text).parameters;
+  const std::vector<const Expression*> bound =
+      bound_arguments(expression, mapped(parameters, &Parameter::name));
   std::vector<Value> arguments;
   Attributes attributes;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -323,8 +354,7 @@ Value Evaluator::gradient(const Expression& expression) {
   return gradients(output, {input}, arguments.size() == 3 ? value(arguments[2]) : Value(1)).front();
 }
 
-Value Evaluator::item_of_list(const Expression& expression) {
-  const std::vector<Value> items = list(expression.children.front());
+Value Evaluator::item_of_list(const std::vector<Value>& items, const Expression& expression) const {
   if (expression.children.size() != 2) fail("a list takes one index");
   const std::int64_t index = required_size(expression.children.back()).value();
   if (index < -std::ssize(items) || index >= std::ssize(items))
@@ -332,11 +362,8 @@ Value Evaluator::item_of_list(const Expression& expression) {
   return items[index < 0 ? index + std::ssize(items) : index];
 }
 
-Value Evaluator::subscript(const Expression& expression) {
-  if (is_list(expression.children.front())) return item_of_list(expression);
-  const Value x = value(expression.children.front());
-  const std::span<const Expression> written = std::span(expression.children).subspan(1);
-  const std::vector<Subscript> items = mapped(written, [&](const Expression& item) -> Subscript {
+std::vector<Subscript> Evaluator::subscripts(std::span<const Expression> written) {
+  return mapped(written, [&](const Expression& item) -> Subscript {
     if (is_name(item, "...")) return ellipsis;
     if (is_name(item, "None")) return newaxis;
     if (item.form == Form::slice)
@@ -345,7 +372,25 @@ Value Evaluator::subscript(const Expression& expression) {
     if (const std::optional<Dim> position = size(item)) return *position;
     return value(item);
   });
-  SubscriptWalk walk(x, items);
+}
+
+Value Evaluator::update(const Expression& expression) {
+  const std::vector<Expression>& parts = expression.children.front().children;
+  const Value array = value(parts.front());
+  const Selection selection(array, subscripts(std::span(parts).subspan(1)));
+  const Value given = value(expression.children.back());
+  return expression.text == "set" ? selection.set(given) : selection.add(given);
+}
+
+Value Evaluator::subscript(const Expression& expression) {
+  const Expression& whole = expression.children.front();
+  const std::vector<Value> values_in = is_list(whole) ? list(whole) : std::vector{value(whole)};
+  // A function's one result is that value, and no list.
+  if (is_list(whole) && (!calls_function(whole) || values_in.size() != 1))
+    return item_of_list(values_in, expression);
+  const std::span<const Expression> written = std::span(expression.children).subspan(1);
+  const std::vector<Subscript> items = subscripts(written);
+  SubscriptWalk walk(values_in.front(), items);
   for (std::size_t i = 0; i < items.size(); ++i) at(written[i], [&] { walk.step(items[i]); });
   return walk.result();
 }

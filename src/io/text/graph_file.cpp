@@ -7,7 +7,7 @@
 #include "graph/shape.h"
 #include "io/files.h"
 #include "io/program_data.h"
-#include "io/text/evaluator.h"
+#include "io/text/functions.h"
 #include "process/fail.h"
 #include "process/float_mode.h"
 #include "runtime/tensor/cell.h"
@@ -54,7 +54,7 @@ class GraphReader {
       return trace_.inputs.emplace_back(make_input(name, f32, shape));
     };
     attempt([&] {
-      trace_.outputs = {strengthened(right_hand_side(1).front())};
+      trace_.outputs = {strengthened(right_hand_side())};
       while (!parser_.at_end()) {
         parser_.expect_end_of_line();
         parser_.skip_line();
@@ -111,16 +111,82 @@ class GraphReader {
     if (!assigns && parser_.accept("param")) return variable(true);
     if (!assigns && parser_.accept("buffer")) return variable(false);
     if (!assigns && parser_.accept("assign")) return update();
+    if (!assigns && parser_.accept("def")) return define_function();
+    if (!assigns && parser_.at("return"))
+      fail("'return' ends a function, but no 'def' has begun one");
     std::vector<std::string> names{new_name()};
     try {
       while (parser_.accept(",")) names.push_back(new_name());
       parser_.expect("=");
-      const std::vector<Value> values = right_hand_side(names.size());
-      for (std::size_t i = 0; i < names.size(); ++i) evaluator_.values[names[i]] = values[i];
+      carry_out(evaluator_, assignment(names));
     } catch (...) {
       for (const std::string& name : names) evaluator_.values[name] = Value();
       throw;
     }
+  }
+
+  void define_function() {
+    const std::size_t earlier = mistakes_.size();
+    const std::shared_ptr<const FunctionText> text = function_text(1);
+    if (mistakes_.size() == earlier) return define(evaluator_, text);
+    evaluator_.functions[text->name] = nullptr;
+  }
+
+  /// From its name to the end of its `return` line. Indentation is only for the reader.
+  std::shared_ptr<const FunctionText> function_text(int depth) {
+    constexpr int deepest = 32;
+    const Position start = parser_.peek().position;
+    if (depth > deepest) fail("functions may nest only {} deep", deepest);
+    FunctionText text;
+    attempt([&] {
+      text.name = new_name();
+      parser_.expect("(");
+      while (!parser_.accept(")")) {
+        if (std::ranges::count(text.parameters, parser_.peek().text) > 0)
+          throw Mistake{parser_.peek().position, "two parameters have this name"};
+        text.parameters.push_back(new_name());
+        if (!parser_.at(")")) parser_.expect(",");
+      }
+      parser_.expect(":");
+    });
+    // Its own functions are known only within it.
+    const std::set<std::string, std::less<>> outside = local_functions_;
+    for (bool has_returned = false; !has_returned && mistakes_.size() < max_mistakes;) {
+      if (parser_.at_end() ||
+          (parser_.at("output") && !parser_.at("=", 1) && !parser_.at(",", 1))) {
+        mistakes_.push_back(
+            {start, fmt::format("the function '{}' has no 'return' line", text.name)});
+        break;
+      }
+      const bool assigns = parser_.at("=", 1) || parser_.at(",", 1);
+      has_returned = !assigns && parser_.accept("return");
+      attempt([&] { has_returned ? read_returned(text) : read_line(text, assigns, depth); });
+      if (!has_returned) parser_.skip_line();
+    }
+    local_functions_ = outside;
+    return std::make_shared<const FunctionText>(std::move(text));
+  }
+
+  void read_line(FunctionText& text, bool assigns, int depth) {
+    if (parser_.at_end_of_line()) return;
+    if (!assigns && parser_.accept("def")) {
+      text.lines.push_back({.function = function_text(depth + 1)});
+      local_functions_.insert(text.lines.back().function->name);
+      return;
+    }
+    std::vector<std::string> names{new_name()};
+    while (parser_.accept(",")) names.push_back(new_name());
+    parser_.expect("=");
+    text.lines.push_back({assignment(names)});
+  }
+
+  void read_returned(FunctionText& text) {
+    text.returned = {{}, {Expression::Form::list, "", parser_.peek().position}, line_label()};
+    do {
+      text.returned.expression.children.push_back(parser_.expression());
+    } while (parser_.accept(",") && !parser_.at_end_of_line());
+    parser_.expect_end_of_line();
+    check_operations(text.returned.expression);
   }
 
   std::string new_name() {
@@ -133,20 +199,30 @@ class GraphReader {
     return std::string(token.text);
   }
 
-  std::vector<Value> right_hand_side(std::size_t count) {
-    const LabelScope label(std::make_shared<const std::string>(
-        fmt::format("{}:{}", source_name_, parser_.peek().position.line)));
-    const Expression expression = parser_.expression();
-    parser_.expect_end_of_line();
+  Label line_label() const {
+    return std::make_shared<const std::string>(
+        fmt::format("{}:{}", source_name_, parser_.peek().position.line));
+  }
+
+  void check_operations(const Expression& expression) {
     const std::size_t earlier = mistakes_.size();
-    evaluator_.find_unknown_operations(expression, mistakes_);
+    evaluator_.find_unknown_operations(expression, local_functions_, mistakes_);
     if (mistakes_.size() > earlier) throw AlreadyReported();
-    if (count == 1) return {evaluator_.value(expression)};
-    std::vector<Value> values = evaluator_.list(expression);
-    if (values.size() != count)
-      throw Mistake{expression.position,
-                    fmt::format("{} values cannot take {} names", values.size(), count)};
-    return values;
+  }
+
+  /// The rest of the line is its right-hand side.
+  Assignment assignment(std::vector<std::string> names) {
+    const Label label = line_label();
+    Expression expression = parser_.expression();
+    parser_.expect_end_of_line();
+    check_operations(expression);
+    return {std::move(names), std::move(expression), label};
+  }
+
+  Value right_hand_side() {
+    const Assignment line = assignment({});
+    const LabelScope label(line.label);
+    return evaluator_.value(line.expression);
   }
 
   TensorSpec declaration() {
@@ -219,7 +295,7 @@ class GraphReader {
       throw Mistake{name.position, fmt::format("'{}' is not a param or a buffer", name.text)};
     parser_.expect("=");
     const auto target = state_inputs_.begin() + found->second;
-    const Value value = right_hand_side(1).front();
+    const Value value = right_hand_side();
     if (value.shape() != target->shape() ||
         is_floating(value.dtype()) != is_floating(target->dtype()))
       fail("assign: cannot write {} into {}", type_of(value), type_of(*target));
@@ -270,6 +346,7 @@ class GraphReader {
   std::map<std::string, int, std::less<>> state_positions_;
   std::map<int, Value> updates_;
   std::set<std::string_view> output_names_;
+  std::set<std::string, std::less<>> local_functions_;
   std::vector<Mistake> mistakes_;
 };
 

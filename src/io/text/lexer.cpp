@@ -52,7 +52,7 @@ std::pair<Token::Type, std::size_t> classify(std::string_view rest) {
   for (const std::string_view longer : {"...", "**", "//", "==", "!=", "<=", ">="}) {
     if (rest.starts_with(longer)) return {symbol, longer.size()};
   }
-  if (std::string_view("@+-*/%&|^~<>=()[]{},:").find(first) != std::string_view::npos)
+  if (std::string_view("@+-*/%&|^~<>=()[]{},:.").find(first) != std::string_view::npos)
     return {symbol, 1};
   return {invalid,
           std::find_if_not(rest.begin() + 1, rest.end(), is_continuation_byte) - rest.begin()};

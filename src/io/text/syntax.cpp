@@ -134,12 +134,43 @@ Expression Parser::prefixed() {
 Expression Parser::postfixed() {
   const int outer_depth = depth_;
   Expression result = atom();
-  for (Token bracket = peek(); accept("["); bracket = peek()) {
+  for (Token bracket = peek(); accept("[") || accept("."); bracket = peek()) {
     descend();
+    if (bracket.text == ".") {
+      result = update(std::move(result));
+      continue;
+    }
     result = with_child(Form::subscript, bracket, std::move(result));
     items(result, bracket, "]", &Parser::subscript_item);
   }
   depth_ = outer_depth;
+  return result;
+}
+
+Expression Parser::update(Expression array) {
+  expect("at");
+  const Token bracket = peek();
+  expect("[");
+  Expression selection = with_child(Form::subscript, bracket, std::move(array));
+  items(selection, bracket, "]", &Parser::subscript_item);
+  expect(".");
+  if (!at("set") && !at("add")) unexpected("'set' or 'add'");
+  Expression result = with_child(Form::update, expect_name(), std::move(selection));
+  expect("(");
+  result.children.push_back(expression());
+  expect(")");
+  return result;
+}
+
+Expression Parser::lambda() {
+  const Token keyword = expect_name();
+  Expression result{Form::lambda, keyword.text, keyword.position};
+  while (!accept(":")) {
+    const Token name = expect_name();
+    result.children.push_back({Form::name, name.text, name.position});
+    if (!at(":")) expect(",");
+  }
+  result.children.push_back(expression());
   return result;
 }
 
@@ -169,6 +200,10 @@ Expression Parser::atom() {
 }
 
 Expression Parser::argument() {
+  // A value may be named `lambda` too.
+  if (at("lambda") && (at(":", 1) || (peek(1).type == Token::Type::name &&
+                                      (at(":", 2) || at(",", 2)) && !at("and", 1) && !at("or", 1))))
+    return lambda();
   if (peek().type != Token::Type::name || !at("=", 1)) return expression();
   const Token name = expect_name();
   expect("=");

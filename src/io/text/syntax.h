@@ -23,6 +23,8 @@ struct Expression {
     operand,    ///< The operator `text` and its right-hand side.
     subscript,  ///< The first child, indexed by the rest.
     slice,      ///< Start, stop and step, each of which may be the name `None`.
+    update,     ///< `x.at[...].text(value)`, as a subscript of `x` and the value.
+    lambda,     ///< The names of its parameters, and last what it returns.
   };
 
   Form form = Form::name;
@@ -57,7 +59,9 @@ class Parser {
   Expression prefixed();
   Expression postfixed();
   Expression atom();
+  Expression update(Expression array);
   Expression argument();
+  Expression lambda();
   Expression entry();
   Expression subscript_item();
   /// Returns true if there was a comma.

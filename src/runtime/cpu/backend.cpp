@@ -8,6 +8,7 @@
 #include "codegen/cpu/compiler.h"
 #include "process/environment.h"
 #include "process/float_mode.h"
+#include "process/interrupt.h"
 #include "process/spare_memory.h"
 #include "process/threads.h"
 #include "runtime/cpu/allocator.h"
@@ -44,6 +45,52 @@ class CpuKernel final : public LoadedKernel {
   }
 
  private:
+  cpu::Code code_;
+};
+
+/// A kernel of loops, which may run for ever.
+class StoppableKernel final : public LoadedKernel {
+ public:
+  explicit StoppableKernel(cpu::Code code) : code_(std::move(code)) {}
+
+  void launch(const BoundLaunch& launch, void* const* buffers) const override {
+    const DefaultFloatMode inherited;
+    KernelStop stop;
+    std::atomic<std::int64_t> next{0};
+    std::atomic<std::int64_t> finished{0};
+    // Rows may take very different numbers of steps, so each thread takes one task at a time.
+    const auto take_tasks = [&] {
+      const KernelStop::Scope scope(launch.may_stop ? &stop : nullptr);
+      for (std::int64_t task = next++; task < launch.tasks; task = next++, ++finished)
+        code_.phases[launch.phase](buffers, launch.sizes.data(), task, task + 1);
+    };
+    if (launch.threads == 1) {
+      take_tasks();
+      return stop.throw_if_requested();
+    }
+    run_on_threads(launch.threads, [&](int thread) {
+      const DefaultFloatMode mode;
+      take_tasks();
+      if (thread == 0 && launch.may_stop) watch(stop, finished, launch.tasks);
+    });
+    stop.throw_if_requested();
+  }
+
+ private:
+  /// Only the caller's thread hears of an interrupt, so it must not just wait for the others.
+  static void watch(KernelStop& stop, const std::atomic<std::int64_t>& finished,
+                    std::int64_t tasks) {
+    const auto start = std::chrono::steady_clock::now();
+    while (finished < tasks && !stop.is_requested()) {
+      // It then oversleeps by a small part of its wait.
+      const auto nap = (std::chrono::steady_clock::now() - start) / 64;
+      nap < std::chrono::microseconds(50)
+          ? std::this_thread::yield()
+          : std::this_thread::sleep_for(
+                std::min<std::chrono::nanoseconds>(nap, std::chrono::milliseconds(10)));
+    }
+  }
+
   cpu::Code code_;
 };
 
@@ -100,8 +147,11 @@ class CpuBackend final : public Backend {
       return std::make_shared<CpuKernel>(
           cpu::Code{{cpu_sort(sort->buffers.front().dtype, sort->descending)}, nullptr});
     require_spare_memory();
-    return std::make_shared<CpuKernel>(
-        cpu::load(std::get<Kernel>(step), image, cpu::cpu_named(options.cpu)));
+    const auto& kernel = std::get<Kernel>(step);
+    cpu::Code code = cpu::load(kernel, image, cpu::cpu_named(options.cpu));
+    if (!kernel.phases.front().repeats.empty())
+      return std::make_shared<StoppableKernel>(std::move(code));
+    return std::make_shared<CpuKernel>(std::move(code));
   }
 
   std::shared_ptr<const LoadedKernel> prepare(const LibraryCall& call, int threads,

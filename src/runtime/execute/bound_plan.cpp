@@ -52,6 +52,11 @@ BoundPlan::BoundPlan(const Plan& plan, const PlanCode& code, const Machine& mach
       binding.code = bind_region(*call, plan.regions[region],
                                  std::span(code.nested).subspan(2 * region, 2), machine, sizes);
     }
+    if (const auto* call = std::get_if<LoopCall>(&step)) {
+      const std::size_t first = 2 * plan.regions.size() + 3 * static_cast<std::size_t>(call->loop);
+      binding.code = bind_loop(*call, plan.loops[call->loop],
+                               std::span(code.nested).subspan(first, 3), machine, sizes);
+    }
   }
 }
 

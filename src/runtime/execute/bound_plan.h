@@ -10,11 +10,11 @@ namespace fusewright::detail {
 struct PlanCode {
   /// By step. A library call has none, since it is prepared for each set of sizes.
   std::vector<std::shared_ptr<const LoadedKernel>> kernels;
-  /// For each region, its body and then its start.
+  /// For each of the plan's `nested` ones.
   std::vector<PlanCode> nested;
 };
 
-/// What a plan and all its regions run on.
+/// What a plan and all those within it run on.
 struct Machine {
   Device device;
   JitOptions options;
@@ -78,5 +78,10 @@ class BoundPlan {
 std::shared_ptr<const LoadedKernel> bind_region(const RegionCall& call, const RegionPlan& region,
                                                 std::span<const PlanCode> code,
                                                 const Machine& machine, const SizeBindings& sizes);
+
+/// Runs a loop's steps. `code` is that of its three plans.
+std::shared_ptr<const LoadedKernel> bind_loop(const LoopCall& call, const LoopPlan& loop,
+                                              std::span<const PlanCode> code,
+                                              const Machine& machine, const SizeBindings& sizes);
 
 }  // namespace fusewright::detail

@@ -20,16 +20,11 @@ struct LoadedPlan {
   PlanCode code;
 };
 
-/// With the sizes that the plan derives from those that are given.
-SizeBindings all_sizes(const LoadedPlan& loaded, SizeBindings sizes) {
-  for (const WorkerCount& count : loaded.plan.worker_counts)
-    sizes[count.name] = count.for_sizes(sizes);
-  std::int64_t bytes = 0;
-  for (const RegionPlan& region : loaded.plan.regions)
-    bytes = std::max(
-        bytes, region.block_bytes(sizes) * region.blocks_at_once(loaded.machine.threads, sizes));
-  sizes[region_bytes_name] = bytes;
-  return sizes;
+/// The host must then read a condition, which it cannot do while a CUDA graph is made.
+bool has_tested_loop(const Plan& plan) {
+  return std::ranges::any_of(plan.loops, [](const LoopPlan& loop) {
+    return loop.stepping.has_test() || has_tested_loop(loop.body);
+  });
 }
 
 class PlanExecutor final : public Executable {
@@ -39,7 +34,9 @@ class PlanExecutor final : public Executable {
         plan_(loaded_->plan),
         device_(loaded_->machine.device),
         backend_(backend_of(device_)),
-        replay_(loaded_->machine.options.cuda_graph ? backend_.make_replay() : nullptr),
+        replay_(loaded_->machine.options.cuda_graph && !has_tested_loop(plan_)
+                    ? backend_.make_replay()
+                    : nullptr),
         launches_(plan_, loaded_->code, loaded_->machine, sizes) {
     for (const Dim& bytes : plan_.slot_bytes) {
       // With guard pages, each slot is a block of its own.
@@ -129,11 +126,9 @@ class PlanExecutor final : public Executable {
 template <typename Visit>
 void for_each_plan(Plan& plan, PlanCode& code, const Visit& visit) {
   visit(plan, code);
-  code.nested.resize(2 * plan.regions.size());
-  for (auto next = code.nested.begin(); RegionPlan & region : plan.regions) {
-    visit(region.body, *next++);
-    visit(region.start, *next++);
-  }
+  const std::vector<Plan*> nested = plan.nested();
+  code.nested.resize(nested.size());
+  for (std::size_t i = 0; i < nested.size(); ++i) for_each_plan(*nested[i], code.nested[i], visit);
 }
 
 }  // namespace
@@ -160,7 +155,8 @@ Binder load_plan(Plan plan, Device device, const JitOptions& options) {
   const auto loaded = std::make_shared<const LoadedPlan>(LoadedPlan{
       std::move(plan), {device, options, thread_count(options.threads)}, std::move(code)});
   return [loaded](const SizeBindings& sizes) {
-    return std::make_unique<PlanExecutor>(loaded, all_sizes(*loaded, sizes));
+    return std::make_unique<PlanExecutor>(loaded,
+                                          loaded->plan.all_sizes(sizes, loaded->machine.threads));
   };
 }
 

@@ -21,7 +21,7 @@ std::string nodes_for_dot(const Plan& plan, const std::string& prefix) {
     if (node.op == Op::constant) title = scalar_string(node.constant(), node.dtype);
     if (node.op == Op::size) title = node.size().str();
     text += fmt::format("  {}n{} [label=\"{}\\n{}\"{}];\n", prefix, number, title,
-                        node.op == Op::region ? "" : type_string(node.dtype, node.shape),
+                        is_nested(node) ? "" : type_string(node.dtype, node.shape),
                         node.op == Op::constant ? ", shape=plain" : "");
     for (const int operand : graph.operands(number))
       text += fmt::format("  {0}n{1} -> {0}n{2};\n", prefix, operand, number);
@@ -38,25 +38,39 @@ std::string nodes_for_dot(const Plan& plan, const std::string& prefix) {
   return text;
 }
 
-std::string print_dot(const Plan& plan) {
-  std::string text =
-      "digraph fusewright {\n  node [shape=box, style=rounded];\n" + nodes_for_dot(plan, "");
+std::string plans_for_dot(const Plan& plan, const std::string& prefix) {
+  std::string text = nodes_for_dot(plan, prefix);
   for (std::size_t i = 0; i < plan.regions.size(); ++i) {
-    text += fmt::format("  subgraph cluster_block{0} {{ label=\"a block of region{0}\";\n{1}  }}\n",
-                        i, nodes_for_dot(plan.regions[i].body, fmt::format("r{}", i)));
+    text += fmt::format(
+        "  subgraph cluster_{0}block{1} {{ label=\"a block of region{1}\";\n{2}  }}\n", prefix, i,
+        nodes_for_dot(plan.regions[i].body, fmt::format("{}r{}", prefix, i)));
   }
-  return text + "}\n";
+  for (std::size_t i = 0; i < plan.loops.size(); ++i) {
+    text +=
+        fmt::format("  subgraph cluster_{0}step{1} {{ label=\"a step of loop{1}\";\n{2}  }}\n",
+                    prefix, i, plans_for_dot(plan.loops[i].body, fmt::format("{}l{}", prefix, i)));
+  }
+  return text;
 }
 
-/// Each region's own steps follow the one that calls it.
+std::string print_dot(const Plan& plan) {
+  return "digraph fusewright {\n  node [shape=box, style=rounded];\n" + plans_for_dot(plan, "") +
+         "}\n";
+}
+
+/// The steps of a region or a loop follow the one that calls it.
 std::vector<Step> all_steps(const Plan& plan) {
   std::vector<Step> steps;
   for (const Step& step : plan.steps) {
     steps.push_back(step);
-    const auto* call = std::get_if<RegionCall>(&step);
-    if (call == nullptr) continue;
-    for (const Plan* part : {&plan.regions[call->region].start, &plan.regions[call->region].body})
-      std::ranges::copy(part->steps, std::back_inserter(steps));
+    std::vector<const Plan*> parts;
+    if (const auto* call = std::get_if<RegionCall>(&step))
+      parts = {&plan.regions[call->region].start, &plan.regions[call->region].body};
+    if (const auto* call = std::get_if<LoopCall>(&step)) {
+      const LoopPlan& loop = plan.loops[call->loop];
+      parts = {&loop.test, &loop.body, &loop.skipped};
+    }
+    for (const Plan* part : parts) std::ranges::copy(all_steps(*part), std::back_inserter(steps));
   }
   return steps;
 }

@@ -24,10 +24,10 @@ std::vector<std::int64_t> elements_touched(const Step& step) {
   const auto whole = [&](std::size_t buffer) {
     return element_count(buffers[buffer].shape).example();
   };
-  for (std::size_t buffer = 0; std::holds_alternative<Sort>(step) && buffer < counts.size();
-       ++buffer)
-    counts[buffer] = whole(buffer);
-  for (const Phase& phase : phases_of(step)) {
+  const std::span<const Phase> phases = phases_of(step);
+  if (phases.empty() || !phases.front().repeats.empty())
+    return mapped(sequence(static_cast<int>(buffers.size())), whole);
+  for (const Phase& phase : phases) {
     const auto add = [&](const Access& access, AxisMask axes) {
       Dim count = 1;
       for (int axis = 0; axis < phase.axis_count(); ++axis) {
@@ -58,15 +58,34 @@ std::vector<std::int64_t> elements_touched(const Step& step) {
   return counts;
 }
 
+/// Visits the node and, if it is a kernel of loops, all the work in that.
+void for_each_part(const Node& node, const std::function<void(const Node&)>& visit) {
+  if (!is_loop(node) || !node.loop().rows) visit(node);
+  if (!is_loop(node)) return;
+  for (const Value& value : topological_order(node.loop().body.outputs, computed_from)) {
+    const Node& part = Node::of(value);
+    if (part.kind() > Kind::view && part.op != Op::result) for_each_part(part, visit);
+  }
+}
+
+Explanation::Loop describe(const Stepping& loop, const Label& label) {
+  Explanation::Loop result;
+  if (!loop.is_endless()) result.steps = loop.count.str();
+  if (label) result.label = *label;
+  return result;
+}
+
 Explanation::Kernel describe(const Graph& graph, const Step& step) {
   const Interface& kernel = interface_of(step);
   Explanation::Kernel result;
   result.name = kernel.name;
   std::set<std::string> seen_labels;
   for (const int node : kernel.nodes) {
-    result.ops.emplace_back(primitive(graph[node].op).name);
-    if (const Label& label = graph[node].label; label && seen_labels.insert(*label).second)
-      result.labels.push_back(*label);
+    for_each_part(graph[node], [&](const Node& part) {
+      result.ops.emplace_back(primitive(part.op).name);
+      if (part.label && seen_labels.insert(*part.label).second)
+        result.labels.push_back(*part.label);
+    });
   }
   const std::vector<std::int64_t> counts = elements_touched(step);
   for (std::size_t i = 0; i < counts.size(); ++i) {
@@ -82,6 +101,10 @@ Explanation::Kernel describe(const Graph& graph, const Step& step) {
   if (const auto* sort = std::get_if<Sort>(&step))
     result.phases.push_back({{sort->rows.str()}, {sort->length.str()}});
   for (const Phase& phase : phases_of(step)) {
+    if (!phase.repeats.empty()) {
+      result.phases.push_back({mapped(phase.serial, &Dim::str), {}});
+      continue;
+    }
     Shape in_turn = phase.serial;
     in_turn.insert(in_turn.end(), phase.inner.begin(), phase.inner.end());
     if (phase.product) in_turn.push_back(phase.product->depth);
@@ -105,6 +128,29 @@ void add_region(const RegionPlan& region, Explanation& explanation) {
        sequence(static_cast<int>(explanation.library_calls.size()) - first_call, first_call)});
 }
 
+void add_nested_loop(const LoopPlan& loop, const Label& label, Explanation& explanation) {
+  const std::size_t position = explanation.loops.size();
+  const auto first_kernel = static_cast<int>(explanation.kernels.size());
+  explanation.loops.push_back(describe(loop.stepping, label));
+  for (const Plan* part : {&loop.test, &loop.body, &loop.skipped}) add_steps(*part, explanation);
+  explanation.loops[position].reason = loop.stepping.why_nested;
+  explanation.loops[position].kernels =
+      sequence(static_cast<int>(explanation.kernels.size()) - first_kernel, first_kernel);
+}
+
+void add_loops_in_kernel(const Node& kernel, int position, Explanation& explanation) {
+  for_each_part(kernel, [&](const Node& part) {
+    if (!is_loop(part)) return;
+    const Dim rows = kernel.loop().rows.value_or(1);
+    Explanation::Loop& loop = explanation.loops.emplace_back(describe(part.loop(), part.label));
+    loop.in_kernel = true;
+    loop.reason = rows == 1
+                      ? "its state is small"
+                      : fmt::format("each of {} rows has a small state of its own", rows.str());
+    loop.kernels = {position};
+  });
+}
+
 void add_steps(const Plan& plan, Explanation& explanation) {
   std::vector<int> positions(plan.steps.size(), -1);
   for (std::size_t i = 0; i < positions.size(); ++i) {
@@ -113,8 +159,12 @@ void add_steps(const Plan& plan, Explanation& explanation) {
       explanation.library_calls.push_back(call->str());
     } else if (const auto* blocks = std::get_if<RegionCall>(&step)) {
       add_region(plan.regions[blocks->region], explanation);
+    } else if (const auto* steps = std::get_if<LoopCall>(&step)) {
+      add_nested_loop(plan.loops[steps->loop], plan.graph[steps->nodes.front()].label, explanation);
     } else {
       positions[i] = static_cast<int>(explanation.kernels.size());
+      for (const int node : interface_of(step).nodes)
+        add_loops_in_kernel(plan.graph[node], positions[i], explanation);
       explanation.kernels.push_back(describe(plan.graph, step));
     }
   }
@@ -153,8 +203,7 @@ Explanation explain(const Compilation& compilation) {
   Explanation explanation;
   add_steps(plan, explanation);
   explanation.not_blocked = plan.not_blocked;
-  for (const Dim& bytes : plan.slot_bytes)
-    explanation.temporary_bytes += round_up(bytes.example(), arena_alignment);
+  explanation.temporary_bytes = plan.arena_bytes();
   explanation.saved = saved_for_backward(compilation);
   return explanation;
 }

@@ -34,6 +34,14 @@ std::string described(const Explanation::Region& region) {
   return text + "\n";
 }
 
+std::string described(const Explanation::Loop& loop) {
+  std::string text = fmt::format("  steps   {}\n", loop.steps.empty() ? "no limit" : loop.steps);
+  if (!loop.label.empty()) text += fmt::format("  from    {}\n", loop.label);
+  return text + fmt::format("  runs    {} {}, since {}\n",
+                            loop.in_kernel ? "inside kernel" : "around kernels",
+                            fmt::join(loop.kernels, ", "), loop.reason);
+}
+
 }  // namespace
 
 std::string Explanation::str() const {
@@ -56,6 +64,8 @@ std::string Explanation::str() const {
     text += fmt::format("\nlibrary calls:\n  {}\n", fmt::join(library_calls, "\n  "));
   for (std::size_t i = 0; i < regions.size(); ++i)
     text += fmt::format("\nregion {}:\n{}", i, described(regions[i]));
+  for (std::size_t i = 0; i < loops.size(); ++i)
+    text += fmt::format("\nloop {}:\n{}", i, described(loops[i]));
   if (!not_blocked.empty())
     text += fmt::format("\nnot blocked:\n  {}\n", fmt::join(not_blocked, "\n  "));
   if (!not_fused.empty()) text += "\nnot fused:\n";
@@ -74,7 +84,8 @@ std::string Explanation::json() const {
             {"not_fused", Json::array()},
             {"saved", Json::array()},
             {"regions", Json::array()},
-            {"not_blocked", not_blocked}};
+            {"not_blocked", not_blocked},
+            {"loops", Json::array()}};
   for (const Kernel& kernel : kernels) {
     Json phases = Json::array();
     for (const Phase& phase : kernel.phases)
@@ -100,6 +111,13 @@ std::string Explanation::json() const {
                                {"not_skipped", region.not_skipped},
                                {"kernels", region.kernels},
                                {"library_calls", region.library_calls}});
+  }
+  for (const Loop& loop : loops) {
+    root["loops"].push_back({{"steps", loop.steps},
+                             {"in_kernel", loop.in_kernel},
+                             {"reason", loop.reason},
+                             {"kernels", loop.kernels},
+                             {"label", loop.label}});
   }
   for (const Saved& tensor : saved)
     root["saved"].push_back({{"name", tensor.name}, {"bytes", tensor.bytes}});

@@ -70,7 +70,9 @@ Halves split(const Graph& graph, std::vector<Keep> keep, const Target& target) {
     if (keep[number] < (is_conversion ? Keep::conversions : Keep::everything)) bytes.reset();
     // Keeping what is much larger than its sources would cost more than computing it.
     constexpr std::int64_t small = 1 << 16;
-    const bool has_named_size = node.op == Op::size || !element_count(node.shape).is_constant() ||
+    // A loop may have named sizes within it.
+    const bool has_named_size = node.op == Op::size || is_loop(node) ||
+                                !element_count(node.shape).is_constant() ||
                                 (node.op == Op::slice && !node.stride().start.is_constant()) ||
                                 (node.op == Op::wrap_index && !node.bound().size.is_constant());
     if (has_named_size ||

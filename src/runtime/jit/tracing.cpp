@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/loops/tracing.h"
 #include "graph/operations/promotion.h"
 #include "graph/passes/default_float.h"
 #include "process/fail.h"
@@ -44,6 +45,10 @@ class CaptureScope {
   Value read(const Variable& variable) { return latest_[capture(variable)]; }
 
   void write(const Variable& variable, const Value& value) {
+    if (StepScope::depth() > step_depth_)
+      fail(
+          "assign: cannot write inside a loop, a branch or a checkpoint; return the value from it, "
+          "and assign that");
     const int position = capture(variable);
     const Value& old = latest_[position];
     if (!is_updatable(variable.tensor()))
@@ -96,6 +101,7 @@ class CaptureScope {
   }
 
   CaptureScope* outer_;
+  int step_depth_ = StepScope::depth();
   std::unordered_map<const TensorData*, Variable> plain_tensors_;
   std::unordered_map<const Cell*, int> positions_;
   /// What reading each captured variable gives by now.

@@ -2,7 +2,6 @@
 
 #include "graph/passes/instantiate.h"
 #include "process/float_mode.h"
-#include "process/interrupt.h"
 #include "runtime/reference/reference.h"
 #include "runtime/tensor/tensor_data.h"
 
@@ -22,32 +21,17 @@ void write(const Elements& elements, const Tensor& output) {
 
 class Interpreter final : public Executable {
  public:
-  explicit Interpreter(Graph graph) : graph_(std::move(graph)), last_use_(graph_.size()) {
-    for (int node = 0; node < graph_.size(); ++node) {
-      for (const int operand : graph_.operands(node)) last_use_[operand] = node;
-    }
-    for (const int output : graph_.outputs()) last_use_[output] = graph_.size();
-  }
+  explicit Interpreter(Graph graph) : graph_(std::move(graph)) {}
 
   void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
     const DefaultFloatMode mode;
-    std::vector<Elements> values(graph_.size());
-    for (int node = 0; node < graph_.size(); ++node) {
-      check_for_interrupt();
-      std::vector<const Elements*> operands;
-      for (const int operand : graph_.operands(node)) operands.push_back(&values[operand]);
-      values[node] = node < graph_.input_count() ? elements_of(inputs[node])
-                                                 : reference_result(graph_[node], operands);
-      for (const int operand : graph_.operands(node)) {
-        if (last_use_[operand] == node) values[operand] = Elements();
-      }
-    }
+    const std::vector<Elements> values =
+        reference_values(graph_, mapped(inputs.first(graph_.input_count()), elements_of), false);
     for (std::size_t i = 0; i < outputs.size(); ++i) write(values[graph_.outputs()[i]], outputs[i]);
   }
 
  private:
   Graph graph_;
-  std::vector<int> last_use_;
 };
 
 }  // namespace

@@ -15,15 +15,10 @@ namespace {
 /// Follows a NaN back through the values that the reference interpreter finds.
 class NanTracker {
  public:
-  NanTracker(const Graph& graph, std::span<const Argument> inputs) : graph_(graph) {
-    values_.reserve(graph.size());
-    for (int node = 0; node < graph.size(); ++node) {
-      std::vector<const Elements*> operands;
-      for (const int operand : graph.operands(node)) operands.push_back(&values_[operand]);
-      values_.push_back(node < graph.input_count() ? elements_of(inputs[node])
-                                                   : reference_result(graph[node], operands));
-    }
-  }
+  NanTracker(const Graph& graph, std::span<const Argument> inputs)
+      : graph_(graph),
+        values_(reference_values(graph, mapped(inputs.first(graph.input_count()), elements_of),
+                                 true)) {}
 
   std::string describe_origin(int output, int argument_count) {
     std::optional<Place> place = first_nan(graph_.outputs()[output]);
@@ -47,7 +42,8 @@ class NanTracker {
       if (node.kind() == Kind::elementwise)
         operands.push_back(scalar_string(values_[operand][place->element], graph_[operand].dtype));
     }
-    const std::string_view step = primitive(node.op).name;
+    const std::string_view step =
+        node.op == Op::result ? "a loop or a branch" : primitive(node.op).name;
     return fmt::format(
         "{}{} made a NaN at {}{}", node.label ? *node.label + ": " : "",
         calls_.empty() ? step : calls_.front()->call().name, where,
@@ -74,7 +70,8 @@ class NanTracker {
 
   std::optional<Place> source_of(Place place) const {
     const Node& node = graph_[place.node];
-    const std::vector<int>& operands = graph_.operands(place.node);
+    const std::vector<int>& operands =
+        graph_.operands(node.op == Op::result ? graph_.operands(place.node).front() : place.node);
     if (node.op == Op::where)
       return Place{operands[values_[operands[0]][place.element].bits != 0 ? 1 : 2], place.element};
     const bool keeps_places =

@@ -13,7 +13,12 @@ using Elements = std::vector<Scalar>;
 
 Elements elements_of(const Argument& argument);
 
-/// What one node of fixed sizes means.
+/// Of each node of a graph of fixed sizes. Without `keeps_all`, only the outputs' are left.
+std::vector<Elements> reference_values(const Graph& graph, std::vector<Elements> inputs,
+                                       bool keeps_all);
+std::vector<Elements> reference_outputs(const Graph& graph, std::vector<Elements> inputs);
+
+/// What one node of fixed sizes means, unless it is a loop or its result.
 Elements reference_result(const Node& node, const std::vector<const Elements*>& operands);
 
 /// The same for a `matmul` or a convolution.

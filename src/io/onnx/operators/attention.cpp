@@ -1,3 +1,5 @@
+#include <fusewright/detail/loops.h>
+
 #include "io/onnx/operator.h"
 #include "ops/composite.h"
 
@@ -107,29 +109,30 @@ Results linear_attention(const Use& use) {
   const Value keys = with_heads(by_head(at_least_f32(use[1]), use.integer("kv_num_heads")), heads);
   const Value values = by_head(at_least_f32(use[2]), heads);
   const Shape& shape = keys.shape();
-  Value state = use.has(3) ? at_least_f32(use.with_axes(3, 4, 4))
-                           : full({shape[0], heads, shape[3], values.shape()[3]}, 0, keys.dtype());
+  const Value state = use.has(3)
+                          ? at_least_f32(use.with_axes(3, 4, 4))
+                          : full({shape[0], heads, shape[3], values.shape()[3]}, 0, keys.dtype());
   const Value scale =
       use.real("scale", 0) != 0 ? Value(use.real("scale", 0)) : rsqrt(Value(shape[3]));
-  // Empty pieces first, so that there may be no tokens.
-  std::vector outputs{full({shape[0], query.shape()[1], 0, values.shape()[3]}, 0, keys.dtype())};
-  std::vector states{slice(expand_dims(state, 1), 1, 0, 0)};
-  for (std::int64_t token = 0; token < unrolled_length(shape[2]); ++token) {
-    const auto row = [&](const Value& x) { return slice(x, 2, token, token + 1); };
-    const Value key = swapaxes(row(keys), 2, 3);
-    Value update = row(values);
-    if (rule.starts_with("gated"))
-      state *= exp(swapaxes(row(by_head(at_least_f32(use[4]), heads)), 2, 3));
-    if (rule.ends_with("delta"))
-      update = row(by_head(use[5], use.with_axes(5, 3).shape()[2])) *
-               (update - sum(state * key, 2, keepdims));
-    state += key * update;
-    outputs.push_back(matmul(row(query), with_heads(state, query.shape()[1])) * scale);
-    states.push_back(expand_dims(state, 1));
-  }
+  // Each token's row keeps its axis.
+  const auto by_token = [](const Value& x) { return expand_dims(transpose(x, {2, 0, 1, 3}), 3); };
+  const bool is_gated = rule.starts_with("gated");
+  const bool is_delta = rule.ends_with("delta");
+  std::vector arrays{by_token(query), by_token(keys), by_token(values)};
+  if (is_gated) arrays.push_back(by_token(by_head(at_least_f32(use[4]), heads)));
+  if (is_delta) arrays.push_back(by_token(by_head(use[5], use.with_axes(5, 3).shape()[2])));
+  const auto step = [&](const std::vector<Value>& now, const std::vector<Value>& rows) {
+    const Value key = swapaxes(rows[1], 2, 3);
+    const Value kept = is_gated ? now[0] * exp(swapaxes(rows[3], 2, 3)) : now[0];
+    const Value next =
+        kept + key * (is_delta ? rows.back() * (rows[2] - sum(kept * key, 2, keepdims)) : rows[2]);
+    const Value output = matmul(rows[0], with_heads(next, query.shape()[1])) * scale;
+    return StepResults{{next}, {squeeze(output, 2), next}};
+  };
+  const auto [last, stacks] = scan_over(step, {{state}}, {arrays}, {}, false);
   const DType kept = use[use.has(3) ? 3 : 0].dtype();
-  return {cast(joined_heads(concat(outputs, 2)), use[0].dtype()), cast(state, kept),
-          cast(concat(states, 1), kept)};
+  return {cast(joined_heads(transpose(stacks[0], {1, 2, 0, 3})), use[0].dtype()),
+          cast(last[0], kept), cast(swapaxes(stacks[1], 0, 1), kept)};
 }
 
 }  // namespace
@@ -137,7 +140,7 @@ Results linear_attention(const Use& use) {
 Operators attention_operators() {
   return {{"Attention", attention},
           {"RotaryEmbedding", rotary_embedding},
-          {"LinearAttention", linear_attention, "Unrolled, and so compiled for each length"}};
+          {"LinearAttention", linear_attention}};
 }
 
 }  // namespace fusewright::detail::onnx

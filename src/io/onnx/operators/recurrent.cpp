@@ -1,3 +1,5 @@
+#include <fusewright/detail/loops.h>
+
 #include <algorithm>
 
 #include "io/onnx/operators/quantised.h"
@@ -122,20 +124,18 @@ State lstm_step(const Cell& cell, const Value& from_input, const State& state) {
 std::vector<Value> run_direction(const Cell& cell, Step step, State state, const Value& x,
                                  bool backwards) {
   const Use& use = cell.use;
-  const Value from_inputs = cell.from_inputs(x);
-  const std::int64_t length = unrolled_length(x.shape()[0]);
-  // An empty piece comes last, so that there may be no steps.
-  std::vector<Value> hidden(length + 1, slice(expand_dims(state[0], 0), 0, 0, 0));
-  for (std::int64_t i = 0; i < length; ++i) {
-    const std::int64_t time = backwards ? length - 1 - i : i;
-    const State next = step(cell, select(from_inputs, 0, time), state);
-    const Value is_running = use.has(4) ? expand_dims(use[4], 1) > time : Value(true);
-    for (std::size_t which = 0; which < state.size(); ++which)
-      state[which] = where(is_running, next[which], state[which]);
-    hidden[time] = expand_dims(where(is_running, state[0], 0), 0);
-  }
-  state.insert(state.begin(), concat(hidden));
-  return state;
+  const auto one_step = [&](const State& now, const std::vector<Value>& items) {
+    StepResults results{step(cell, items.front(), now), {}};
+    const Value is_running = use.has(4) ? expand_dims(use[4], 1) > items.back() : Value(true);
+    for (std::size_t which = 0; which < now.size(); ++which)
+      results.state[which] = where(is_running, results.state[which], now[which]);
+    results.stacked = {where(is_running, results.state[0], 0)};
+    return results;
+  };
+  auto [last, hidden] = scan_over(one_step, {std::move(state)},
+                                  {{cell.from_inputs(x), iota({x.shape()[0]})}}, {}, backwards);
+  last.insert(last.begin(), hidden.front());
+  return last;
 }
 
 Results run_layer(const Use& use, Step step, int state_count, std::vector<std::string> defaults) {
@@ -178,13 +178,11 @@ Results lstm(const Use& use) { return run_layer(use, lstm_step, 2, {"Sigmoid", "
 }  // namespace
 
 Operators recurrent_operators() {
-  constexpr std::string_view note = "Unrolled, and so compiled for each length";
   return {
-      {"RNN", [](const Use& use) { return run_layer(use, rnn_step, 1, {"Tanh"}); }, note},
-      {"GRU", [](const Use& use) { return run_layer(use, gru_step, 1, {"Sigmoid", "Tanh"}); },
-       note},
-      {"LSTM", lstm, note},
-      {"com.microsoft.DynamicQuantizeLSTM", lstm, note},
+      {"RNN", [](const Use& use) { return run_layer(use, rnn_step, 1, {"Tanh"}); }},
+      {"GRU", [](const Use& use) { return run_layer(use, gru_step, 1, {"Sigmoid", "Tanh"}); }},
+      {"LSTM", lstm},
+      {"com.microsoft.DynamicQuantizeLSTM", lstm},
   };
 }
 

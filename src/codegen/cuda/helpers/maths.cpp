@@ -8,7 +8,7 @@
 
 #include "codegen/coefficients.h"
 #include "codegen/cuda/expressions.h"
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
 
 namespace fusewright::detail::cuda {
 namespace {

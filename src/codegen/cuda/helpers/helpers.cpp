@@ -1,4 +1,4 @@
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
 
 #include <algorithm>
 

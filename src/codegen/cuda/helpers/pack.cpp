@@ -1,6 +1,6 @@
 // Loads and stores of several neighbouring elements.
 
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
 
 namespace fusewright::detail::cuda {
 

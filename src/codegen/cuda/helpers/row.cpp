@@ -1,6 +1,6 @@
 // Reductions, scans and searches that the threads of a row share.
 
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
 
 namespace fusewright::detail::cuda {
 

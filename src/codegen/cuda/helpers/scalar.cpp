@@ -1,6 +1,6 @@
 // Conversions, and the primitives that C lacks or leaves undefined.
 
-#include "codegen/cuda/helpers.h"
+#include "codegen/cuda/helpers/helpers.h"
 
 namespace fusewright::detail::cuda {
 
