@@ -6,7 +6,8 @@ if(NOT TARGET fusewright::fusewright)
   find_package(fusewright REQUIRED)
 endif()
 
-foreach(example first_program lenet_with_pow save_batch_norm load_batch_norm embed_tokens fit_camera)
+foreach(example first_program lenet_with_pow save_batch_norm load_batch_norm embed_tokens fit_camera
+                price_option)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE fusewright::fusewright)
 endforeach()

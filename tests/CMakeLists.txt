@@ -101,6 +101,7 @@ add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo.sh $<TARGET_FILE:f
 set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION
   "1 kernel, 0 bytes.*__global__.*NVRTC.*grad_x: f32.3. .0.1, 1.0, 12.0.*unfused.*times as fast")
 add_test(NAME fit_camera COMMAND fit_camera)
+add_test(NAME price_option COMMAND price_option)
 add_test(NAME fashion_mnist
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fashion_mnist.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fashion_mnist)
 set_tests_properties(fashion_mnist PROPERTIES PROCESSORS 2)
@@ -123,13 +124,15 @@ if(FUSEWRIGHT_PYTHON)
   add_test(NAME budget_long COMMAND ${pytest} -m long ${here}/python/test_budget.py)
   set(backend_tests backend cuda_graphs mutation precision)
   list(TRANSFORM backend_tests REPLACE "(.+)" "${here}/pytorch/test_\\1.py")
+  add_test(NAME loops_long COMMAND ${pytest} -m long ${here}/python/test_random_loops.py)
   add_test(NAME loading_long COMMAND ${pytest} -m long -s ${here}/python/test_loading_work.py)
   add_test(NAME oldest_pytorch_long
     COMMAND ${with_package} ${PROJECT_BINARY_DIR}/venv-oldest/bin/python -m pytest
             ${backend_tests} ${here}/pytorch/test_op_db.py)
   add_test(NAME newest_pytorch_long
     COMMAND ${pytest} ${backend_tests})
-  set_tests_properties(op_db_long models_long budget_long loading_long oldest_pytorch_long newest_pytorch_long
+  set_tests_properties(op_db_long models_long budget_long loops_long loading_long
+    oldest_pytorch_long newest_pytorch_long
     PROPERTIES LABELS long TIMEOUT 36000)
 endif()
 add_test(NAME compile_errors

@@ -18,6 +18,7 @@ from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch_workloads import OTHERS, SHAPES, WORKLOADS, Workload
 
 from peers import engines, report
+from peers.loops import LOOPS, OTHER_LOOPS
 from peers.measure import Bench, Times
 from peers.products import OTHER_PRODUCTS, PRODUCTS
 from peers.transforms import OTHER_TRANSFORMS, TRANSFORMS
@@ -25,6 +26,7 @@ from peers.transforms import OTHER_TRANSFORMS, TRANSFORMS
 PARTS = ["workloads", "others", "shapes", "small", "large", "models", "first"]
 PARTS += ["products", "other-products", "first-products", "matmul"]
 PARTS += ["transforms", "other-transforms", "first-transforms", "workloads-f64"]
+PARTS += ["loops", "other-loops", "first-loops", "plain-loop", "compile-loop"]
 # Rows, depth and columns.
 MATMULS = [(side,) * 3 for side in (64, 128, 256, 512, 1024, 2048)]
 MATMULS += [
@@ -114,6 +116,17 @@ def rows_of(part: str, bench: Bench) -> tuple[str, dict[str, Callable[[], Times]
             "First calls of transforms",
             beside_xla(TRANSFORMS, bench.first_transformed),
         ),
+        "loops": ("Loops", beside_xla(LOOPS, bench.transformed)),
+        "other-loops": ("Other loops", beside_xla(OTHER_LOOPS, bench.transformed)),
+        "first-loops": ("First calls of loops", beside_xla(LOOPS, bench.first_transformed)),
+        "plain-loop": (
+            "One loop, forward",
+            {"one_ode": bench.oscillator} if bench.device == "cpu" else {},
+        ),
+        "compile-loop": (
+            "Compiling one_ode",
+            {f"{n} steps": functools.partial(bench.compiling, n) for n in (10, 100_000)},
+        ),
         "workloads-f64": (
             "The twelve workloads in f64",
             {x.name: functools.partial(in_f64.expression, x, growth) for x in WORKLOADS},
@@ -172,10 +185,13 @@ def main() -> None:
             # After each row, in case the run is stopped.
             section = f"\n{title}, in milliseconds\n\n{report.table(rows)}"
             (output / "peers.md").write_text(text + section + "".join(remarks(bench).values()))
+        if part == "loops" and rows:
+            section += "\n" + report.loop_forms({x.__name__: bench.plan_of(x) for x in LOOPS})
         print(section, flush=True)
         text += section
         if part in ("workloads", "others"):
             charted |= rows
+    (output / "peers.md").write_text(text + "".join(remarks(bench).values()))
     if charted and importlib.util.find_spec("matplotlib"):
         report.draw_chart(charted, output / "peers.svg")
     for (_, engine), remark in remarks(bench).items():

@@ -18,6 +18,7 @@ Call = Callable[[], Sequence[Any]]
 JIT, BACKEND = "fusewright.jit", "our backend"
 EAGER, INDUCTOR, XLA, FLOOR = "eager", "Inductor", "XLA", "copy floor"
 BY_HAND, PRODUCT_FLOOR, BLAS = "PyTorch's kernel", "product floor", "NumPy"
+PLAIN = "plain C++"
 
 
 def _written_for(workload: Workload, module: Any, functions: Any) -> Callable[..., Any]:
@@ -137,6 +138,12 @@ def through_pytorch(
     if earlier:
         workload.bind(function, earlier)()
     return workload.bind(function, inputs)
+
+
+def plain_oscillator(parameters: Tensor, steps: int, library: Path) -> Call:
+    end = ctypes.CDLL(str(library)).oscillator_end
+    end.argtypes, end.restype = [ctypes.c_void_p, ctypes.c_int64], ctypes.c_double
+    return lambda: [end(parameters.data_ptr(), steps)]
 
 
 def copy_floor(tensors: list[Tensor], library: Path) -> Call:

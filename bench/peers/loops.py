@@ -7,6 +7,8 @@ import numpy
 
 from peers.transforms import Arguments, normal, single
 
+OSCILLATOR_STEPS = 20000
+
 
 def _rk4(f: Callable[..., Sequence[Any]], y: Sequence[Any], dt: float) -> tuple[Any, ...]:
     def step(k: Sequence[Any], h: float) -> tuple[Any, ...]:
@@ -45,14 +47,14 @@ def ode_ensemble(m: Any, rates: Any, start: Any) -> Any:
     return m.vmap(m.value_and_grad(miss))(rates, start)
 
 
-def oscillator_end(m: Any, p: Any, steps: int = 20000) -> Any:
+def oscillator_end(m: Any, p: Any, steps: int = OSCILLATOR_STEPS) -> Any:
     def field(x: Any, v: Any) -> Any:
         return v, -p[0] * v - p[1] * x - p[2] * x * x * x
 
     return m.fori_loop(0, steps, lambda _, y: _rk4(field, y, 1e-3), (p[3], p[4]))[0]
 
 
-def one_ode(m: Any, p: Any, steps: int = 20000) -> Any:
+def one_ode(m: Any, p: Any, steps: int = OSCILLATOR_STEPS) -> Any:
     return m.value_and_grad(lambda p: oscillator_end(m, p, steps))(p)
 
 

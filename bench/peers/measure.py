@@ -18,8 +18,19 @@ from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 from torch_workloads import Workload
 
-from peers import engines
-from peers.engines import BACKEND, BLAS, BY_HAND, EAGER, FLOOR, INDUCTOR, JIT, PRODUCT_FLOOR, XLA
+from peers import engines, loops
+from peers.engines import (
+    BACKEND,
+    BLAS,
+    BY_HAND,
+    EAGER,
+    FLOOR,
+    INDUCTOR,
+    JIT,
+    PLAIN,
+    PRODUCT_FLOOR,
+    XLA,
+)
 from peers.inputs import inputs_for
 from peers.products import SAMPLES
 from peers.transforms import OTHER_TRANSFORMS, TRANSFORMS
@@ -160,7 +171,7 @@ class Bench:
         return self._interleaved(calls, BLAS_PAUSE_SECONDS)
 
     def _sample_inputs(self, sample: Callable[..., Any], scale: int = 1) -> list[Tensor]:
-        rows, arguments = (TRANSFORMS | OTHER_TRANSFORMS)[sample]
+        rows, arguments = (TRANSFORMS | OTHER_TRANSFORMS | loops.LOOPS | loops.OTHER_LOOPS)[sample]
         return [torch.from_numpy(x).to(self.device) for x in arguments(scale * rows)]
 
     def transformed(self, sample: Callable[..., Any]) -> Times:
@@ -183,6 +194,29 @@ class Bench:
         inputs = self._sample_inputs(sample)
         makers = {JIT: engines.transformed_by_jit, XLA: engines.transformed_by_xla}
         return self._first_calls(makers, sample, inputs)
+
+    def plan_of(self, sample: Callable[..., Any]) -> fw.Explanation:
+        return fw.jit(functools.partial(sample, fw)).explain(*self._sample_inputs(sample))
+
+    def oscillator(self) -> Times:
+        """one_ode's forward pass, beside a loop that was written by hand."""
+        inputs = self._sample_inputs(loops.one_ode)
+        library = self.copy_library.with_name("libplain_ode.so")
+        ours = engines.transformed_by_jit(loops.oscillator_end, inputs)
+        plain = engines.plain_oscillator(inputs[0], loops.OSCILLATOR_STEPS, library)
+        exact = torch.tensor(plain()[0], dtype=torch.float64)
+        self._check("oscillator", JIT, [from_dlpack(ours()[0])], [exact], torch.float64)
+        return self._interleaved({JIT: ours, PLAIN: plain})
+
+    def compiling(self, steps: int) -> Times:
+        """Traces and compiles one_ode, and does not run it."""
+        sample = functools.partial(loops.one_ode, fw, steps=steps)
+        spec = fw.TensorSpec("p", fw.f64, loops.OSCILLATOR.shape)
+        found = []
+        for _ in range(self.rounds):
+            fw.clear_caches()
+            found.append(self._seconds(lambda: fw.jit(sample).compile(spec, device=self.device)))
+        return {JIT: statistics.median(found)}
 
     def first_call(self, workload: Workload) -> Times:
         makers = {JIT: engines.through_jit, XLA: engines.through_xla}

@@ -4,7 +4,20 @@ import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from peers.engines import BACKEND, BLAS, BY_HAND, EAGER, FLOOR, INDUCTOR, JIT, PRODUCT_FLOOR, XLA
+import fusewright as fw
+
+from peers.engines import (
+    BACKEND,
+    BLAS,
+    BY_HAND,
+    EAGER,
+    FLOOR,
+    INDUCTOR,
+    JIT,
+    PLAIN,
+    PRODUCT_FLOOR,
+    XLA,
+)
 from peers.measure import Times
 
 Rows = Mapping[str, Times]
@@ -23,6 +36,7 @@ _RATIOS: list[tuple[str, set[str], Callable[[Times], float]]] = [
     ("jit over floor", {FLOOR}, lambda t: t[JIT] / t[FLOOR]),
     ("Floor's share of jit", {PRODUCT_FLOOR}, lambda t: t[PRODUCT_FLOOR] / t[JIT]),
     ("NumPy over jit", {BLAS}, lambda t: t[BLAS] / t[JIT]),
+    ("jit over plain C++", {PLAIN}, lambda t: t[JIT] / t[PLAIN]),
 ]
 
 
@@ -33,17 +47,31 @@ def _line(cells: list[str]) -> str:
 def table(rows: Rows) -> str:
     """Milliseconds, and then ratios."""
     given = {engine for times in rows.values() for engine in times}
-    engines = [x for x in (JIT, BACKEND, *_PYTORCH, XLA, BLAS, FLOOR, PRODUCT_FLOOR) if x in given]
+    engines = [
+        x for x in (JIT, BACKEND, *_PYTORCH, XLA, BLAS, PLAIN, FLOOR, PRODUCT_FLOOR) if x in given
+    ]
     ratios = {title: ratio for title, needed, ratio in _RATIOS if needed <= given}
-    ratios = ratios or {"XLA over jit": lambda t: t[XLA] / t[JIT]}
+    if not ratios and XLA in given:
+        ratios = {"XLA over jit": lambda t: t[XLA] / t[JIT]}
     text = _line(["", *engines, *ratios]) + _line(["---"] * (1 + len(engines) + len(ratios)))
     for name, times in rows.items():
         cells = [f"{1e3 * times[engine]:.3g}" if engine in times else "" for engine in engines]
         text += _line([name, *cells, *(f"{ratio(times):.2f}" for ratio in ratios.values())])
-    if JIT not in given:  # The models have a target each.
+    # The models have a target each.
+    if JIT not in given or not ratios or len(rows) == 1:
         return text
     means = [statistics.geometric_mean(map(ratio, rows.values())) for ratio in ratios.values()]
     return text + _line(["Geometric mean", *[""] * len(engines), *(f"{x:.2f}" for x in means)])
+
+
+def loop_forms(plans: Mapping[str, fw.Explanation]) -> str:
+    titles = ["", "Loops in kernels", "Loops around kernels", "Kernels", "Temporaries, MiB"]
+    text = _line(titles) + _line(["---"] * len(titles))
+    for name, plan in plans.items():
+        inside = sum(loop.in_kernel for loop in plan.loops)
+        counts = map(str, [inside, len(plan.loops) - inside, len(plan.kernels)])
+        text += _line([name, *counts, f"{plan.temporary_bytes / 2**20:.2f}"])
+    return text
 
 
 def draw_chart(rows: Rows, path: Path) -> None:

@@ -122,7 +122,15 @@ std::vector<DeferredOutput> update_in_place(Plan& plan, const std::vector<Update
     return holder_of(plan.graph, plan.graph.outputs()[update.output]);
   };
   std::set<int> new_values;
-  for (const Update& update : updates) new_values.insert(new_value(update));
+  for (const Update& update : updates) {
+    int written = new_value(update);
+    new_values.insert(written);
+    // The first of a chain of scatters already writes the old value's memory.
+    while (is_scatter(plan.graph[written])) {
+      new_values.insert(written);
+      written = holder_of(plan.graph, plan.graph.operands(written).front());
+    }
+  }
   postpone(plan, new_values);
 
   std::unordered_map<int, std::size_t> first_user;
@@ -147,7 +155,7 @@ std::vector<DeferredOutput> update_in_place(Plan& plan, const std::vector<Update
     }
     // A chain of scatters works on one array.
     while (is_scatter(plan.graph[written])) {
-      const int earlier = plan.graph.operands(written).front();
+      const int earlier = holder_of(plan.graph, plan.graph.operands(written).front());
       const std::size_t step = first_user.at(written);
       if (!is_scatter(plan.graph[earlier]) || outputs.contains(earlier) ||
           last_user.at(earlier) != step || !read_through(plan.steps[step], earlier, written))

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "graph/shape.h"
+#include "graph/size_watch.h"
 #include "process/fail.h"
 #include "process/interrupt.h"
 
@@ -117,6 +118,7 @@ Value make_constant(Scalar value, DType dtype, Shape shape) {
 }
 
 std::int64_t example_bytes(const Node& node) {
+  const SizeWatch::Pause pause;
   return element_count(node.shape).example() * size_of(node.dtype);
 }
 

@@ -58,6 +58,7 @@ DType index_dtype_for(const Dim& size) {
 
 std::int64_t magnitude(const Dim& size) {
   constexpr std::int64_t least_named = 256;
+  const SizeWatch::Pause pause;
   return std::max(std::abs(size.example()), size.is_constant() ? 1 : least_named);
 }
 

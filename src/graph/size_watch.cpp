@@ -72,6 +72,10 @@ std::optional<std::int64_t> SizeWatch::pin(const Dim& size) {
   return size.substitute(*watch->sizes_).value();
 }
 
+SizeWatch::Pause::Pause() : paused_(std::exchange(current, nullptr)) {}
+
+SizeWatch::Pause::~Pause() { current = paused_; }
+
 std::optional<bool> SizeWatch::decide(const Dim& margin) {
   const Dim opposite = -1 - margin;
   if (is_never_negative(margin) || is_never_negative(opposite)) return is_never_negative(margin);

@@ -39,6 +39,18 @@ class SizeWatch {
   SizeWatch& operator=(const SizeWatch&) = delete;
   ~SizeWatch();
 
+  /// While it lives, no watch sees anything. It is for choices that cannot change a result.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    SizeWatch* paused_;
+  };
+
   /// The trace is right for the sizes that meet these, provided that nothing is pinned.
   const std::vector<SizeCondition>& conditions() const { return conditions_; }
   /// Those that an operation insists on, without the comparisons.

@@ -189,8 +189,9 @@ void blocks_change_nothing() {
   const std::vector<Tensor> inputs = random.inputs();
   const Program program = random.program(inputs);
   const std::vector<Tensor> expected = program.with_options({.reference = true}).run(inputs);
-  // A NaN may stop spreading, and the sine of a large value magnifies its last bit.
-  require_moderate(random.every_value(inputs), 1e4);
+  // A NaN may stop spreading.
+  require_moderate(expected, 1e4);
+  require_well_conditioned(program, inputs, expected, 1e-9);
   require_blocks_change_nothing(program, inputs, expected, any_small_blocks());
 }
 

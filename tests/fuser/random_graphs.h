@@ -120,8 +120,6 @@ struct Case {
   std::string statements = {};
   std::string outputs = "output v0";
   std::vector<Tensor> storage = {};
-  /// The values are `v0`, `v1`...
-  int count = 0;
 
   std::vector<Tensor> inputs() {
     std::vector<Tensor> tensors;
@@ -145,13 +143,6 @@ struct Case {
   template <typename Array>
   Program program(const std::vector<Array>& arrays) const {
     return parse_graph(declarations(arrays) + statements + outputs);
-  }
-
-  /// From the reference interpreter, whether they are outputs or not.
-  std::vector<Tensor> every_value(const std::vector<Tensor>& arrays) const {
-    std::string text = declarations(arrays) + statements;
-    for (int value = 0; value < count; ++value) text += fmt::format("output v{}\n", value);
-    return parse_graph(text).with_options({.reference = true}).run(arrays);
   }
 };
 
@@ -180,7 +171,7 @@ inline Case generate(const Vocabulary& vocabulary, const Sizes& lengths,
                                              {2},       {1, -1},   {0, -1, 2}, {}};
   const auto seed = rc::gen::resize(100, rc::gen::inRange(0U, 1000U));
   graph.declared.push_back({bool_, {2}, *seed});
-  int& count = graph.count;
+  int count = 0;
   for (; count < 3; ++count)
     graph.declared.push_back(
         {*rc::gen::elementOf(vocabulary.dtypes), *rc::gen::elementOf(shapes), *seed});
@@ -239,6 +230,19 @@ inline void require_moderate(const std::vector<Tensor>& outputs, double limit) {
     RC_PRE(std::ranges::all_of(output.to_vector<double>(),
                                [&](double value) { return std::abs(value) < limit; }));
   }
+}
+
+/// Sets aside a graph that magnifies the last bits of its inputs beyond the tolerance, as chained
+/// sines of products do. Two right orders of summing then disagree.
+inline void require_well_conditioned(const Program& program, std::vector<Tensor> inputs,
+                                     const std::vector<Tensor>& expected, double tolerance) {
+  const auto nudge = jit([](const Value& x) { return x * (1 + 0x1p-50); }, {.reference = true});
+  for (Tensor& input : inputs) {
+    if (input.dtype() == f64) input = nudge(input);
+  }
+  const std::vector<Tensor> moved = program.with_options({.reference = true}).run(inputs);
+  for (std::size_t i = 0; i < moved.size(); ++i)
+    RC_PRE(is_near(expected[i], tolerance, tolerance).Matches(moved[i]));
 }
 
 inline void check(void (*property)(), int graphs, std::uint64_t seed) {

@@ -34,6 +34,25 @@ def test_a_compilation_stops_and_the_next_call_works(press_soon):
     assert float(fw.jit(lambda a: a + 1)(1.0)) == 2
 
 
+ENDLESS = {
+    "in a kernel": (lambda x: fw.while_loop(lambda y: y > 0, fw.sqrt, x), ()),
+    "on all threads": (fw.vmap(lambda x: fw.while_loop(lambda y: y > 0, fw.sqrt, x)), (100_000,)),
+    "around kernels": (lambda x: fw.while_loop(lambda y: fw.sum(y) > 0, fw.sort, x), (500,)),
+    "counted": (lambda x: fw.fori_loop(0, (x > 0) * 2**52, lambda _, y: fw.sqrt(y), x), ()),
+}
+
+
+@pytest.mark.parametrize("reference", [False, True])
+@pytest.mark.parametrize(("f", "shape"), ENDLESS.values(), ids=ENDLESS)
+def test_an_endless_loop_stops_and_the_next_call_works(f, shape, reference, press_soon):
+    f = fw.jit(f, reference=reference)
+    f(np.zeros(shape))
+    press_soon()
+    with pytest.raises(PressedError):
+        f(np.full(shape, 2.0))
+    assert (np.asarray(f(np.full(shape, -2.0))) == -2).all()
+
+
 def test_a_run_stops_before_its_last_kernel_and_then_runs_whole(press_soon):
     def many_kernels(x):
         for _ in range(200):

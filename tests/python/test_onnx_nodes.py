@@ -11,7 +11,7 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 
 OUT_OF_SCOPE = re.compile(
-    r"If|Loop|Scan|.*(Sequence|Optional|String|Regex|Random|Window).*"
+    r".*(Sequence|Optional|String|Regex|Random|Window).*"
     r"|Pack|Unpack|DequantizePacked"
     r"|Bernoulli|Multinomial|DFT|STFT|MelWeightMatrix|NonZero|Unique|Compress"
     r"|NonMaxSuppression|AffineGrid|BitCast|BitShift|Col2Im|DeformConv|Det|GridSample|ImageDecoder"

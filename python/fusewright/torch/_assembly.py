@@ -79,10 +79,12 @@ class _Assembler:
 
 
 def assemble(
-    module: fx.GraphModule, survey: Survey, targets: Mapping[fx.Node, Callable[..., Any]]
+    module: fx.GraphModule,
+    survey: Survey,
+    targets: Mapping[fx.Node, Callable[..., Any]] | None = None,
 ) -> Callable[..., Any]:
     """Some of the nodes that are left to PyTorch may be given other `targets`."""
-    graph = _Assembler(survey, targets).graph
+    graph = _Assembler(survey, targets or {}).graph
     # Taking the arguments out of their list lets a saved tensor go after its last use.
     graph.set_codegen(fx.graph._BoxedCodeGen())
     return boxed(fx.GraphModule(module, graph).forward)

@@ -86,10 +86,12 @@ void mark_kept(const Graph& graph, Dataflow& flow) {
     if (graph[node].op == Op::scatter_add && graph[node].along().is_sorted)
       flow.is_kept[array_behind(graph, graph.operands(node)[1])] = true;
     if (is_scatter(graph[node])) {
-      // A copy holds updates that were read from the array. A GPU gathers them in sorted order.
+      // A copy holds what was read from the array. A GPU gathers the updates in sorted order.
       int updates = graph.operands(node)[2];
       if (graph[updates].op == Op::gather) updates = graph.operands(updates).front();
-      if (graph[updates].op == Op::copy) flow.is_kept[updates] = true;
+      for (const int held : {updates, array_behind(graph, graph.operands(node)[1])}) {
+        if (graph[held].op == Op::copy) flow.is_kept[held] = true;
+      }
     }
     if (graph[node].op != Op::assemble && graph[node].op != Op::argsort) continue;
     for (const int operand : graph.operands(node)) {

@@ -94,6 +94,9 @@ UnrollingLowering::Wanted UnrollingLowering::scatter(int number, const Index& in
   const Node& node = graph_[number];
   const std::vector<int>& operands = graph_.operands(number);
   const int axis = node.along().axis;
+  // Every row would have to check whether it is one of them.
+  if (index.at[axis].steps != indices_.zero().steps)
+    throw Obstacle{"a step updates only some of the rows"};
   Wanted value = want(operands[0], index);
   const Terms places = terms_along(operands[1], index, {axis}, i64);
   const Terms updates = terms_along(operands[2], index, {axis}, node.dtype);

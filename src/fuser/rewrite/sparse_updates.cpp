@@ -54,9 +54,13 @@ Rewritten make_updates_sparse(const Graph& graph, const std::vector<Update>& upd
     if (node.op == Op::reshape) is_updated[number] = is_updated[operands[0]];
     if (is_scatter(node) && is_updated[operands[0]]) {
       is_updated[number] = true;
-      // Updates that are taken from the array must be read before it changes.
-      if (reads_updated[operands[2]])
-        node.operands[2] = make_node(Op::copy, node.operands[2].shape(), {node.operands[2]});
+      // Indices and updates that are taken from the array must be read before it changes.
+      const auto copied = [](const Value& x) { return make_node(Op::copy, x.shape(), {x}); };
+      const Value index = node.operands[1];
+      if (reads_updated[operands[1]] && !node.along().is_sorted)
+        node.operands[1] =
+            broadcast_to(copied(distinct_part(index, node.along().axis)), index.shape());
+      if (reads_updated[operands[2]]) node.operands[2] = copied(node.operands[2]);
     } else if (rounds_scatter(node) &&
                is_updated[graph.operands(graph.operands(operands[0])[0])[0]]) {
       is_updated[number] = true;

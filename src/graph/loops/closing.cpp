@@ -90,7 +90,7 @@ class Closer {
           make_input(name, node.dtype, node.shape, node.weak && may_be_weak));
       copies_[node] = convert_to(input, {node.dtype, node.weak});
       is_inside_[node] = true;
-      most_elements_ = std::max(most_elements_, element_count(node.shape).example());
+      most_elements_ = std::max(most_elements_, magnitude(element_count(node.shape)));
     };
     add(open_.step, "step", true);
     for (const OpenLoop::State& one : open_.state) {
@@ -124,7 +124,7 @@ class Closer {
   bool is_wide_broadcast(const Node* node) const {
     while (node->op == Op::call || node->op == Op::reshape)
       node = &Node::of(node->operands.front());
-    return node->op == Op::broadcast && element_count(node->shape).example() > most_elements_;
+    return node->op == Op::broadcast && magnitude(element_count(node->shape)) > most_elements_;
   }
 
   /// Takes in what is the same at every step, and yet is no good outside.

@@ -70,15 +70,6 @@ bool has_checkpoint(const OpenLoop& loop) {
   });
 }
 
-Dim checked_count(std::string_view operation, std::string_view what, const Dim& count) {
-  SizeWatch::require({count}, [&] {
-    return fmt::format("{}: {} must not be negative, but is {}", operation, what, count.str());
-  });
-  if (count.is_constant() && count.value() >= Stepping::endless)
-    fail("{}: {} must be below 2^53, but is {}", operation, what, count.str());
-  return count;
-}
-
 Stepping until_stopped(std::string_view operation, const std::optional<Dim>& max_steps) {
   return {
       .count = max_steps ? checked_count(operation, "max_steps", *max_steps) : Stepping::endless,
@@ -102,6 +93,15 @@ std::optional<Dim> as_known_size(const Value& x, int depth = 0) {
 }
 
 }  // namespace
+
+Dim checked_count(std::string_view operation, std::string_view what, const Dim& count) {
+  SizeWatch::require({count}, [&] {
+    return fmt::format("{}: {} must not be negative, but is {}", operation, what, count.str());
+  });
+  if (count.is_constant() && count.value() >= Stepping::endless)
+    fail("{}: {} must be below 2^53, but is {}", operation, what, count.str());
+  return count;
+}
 
 void with_label(const std::string& label, const std::function<void()>& make) {
   const LabelScope scope(std::make_shared<const std::string>(label));

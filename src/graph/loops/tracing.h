@@ -36,4 +36,7 @@ std::string name_among(const NamedValues& values, std::size_t position, std::str
 /// the inner ones. Nothing if the steps are too few, or their count stays named.
 std::optional<Values> in_square_root_memory(const Value& loop);
 
+/// A number of steps, or an error that calls it `what`.
+Dim checked_count(std::string_view operation, std::string_view what, const Dim& count);
+
 }  // namespace fusewright::detail

@@ -24,8 +24,8 @@ void substitute_sizes(Node& node, const SizeBindings& sizes) {
   if (node.op == Op::call) node.payload = sized_call(node.call(), sizes);
   if (is_loop(node)) {
     Loop loop = node.loop();
+    if (!loop.count.is_constant()) check_shape(context, {loop.count.substitute(sizes)});
     loop.count = loop.count.substitute(sizes);
-    check_shape(context, {loop.count});
     loop.body = with_sizes(loop.body, sizes);
     node.payload = std::make_shared<const Loop>(std::move(loop));
   }

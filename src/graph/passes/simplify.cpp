@@ -6,6 +6,7 @@
 
 #include "graph/evaluate.h"
 #include "graph/shape.h"
+#include "graph/size_watch.h"
 
 namespace fusewright::detail {
 namespace {
@@ -332,13 +333,17 @@ class Simplifier {
 
 }  // namespace
 
-Graph simplify(const Graph& graph) {
-  Simplifier simplifier;
-  return rebuilt(graph, [&](int /*number*/, Node node) { return simplifier.add(std::move(node)); });
+std::function<Value(Node)> make_simplifier() {
+  return [simplifier = Simplifier()](Node node) mutable {
+    // Loops are simplified while they are traced.
+    const SizeWatch::Pause pause;
+    return simplifier.add(std::move(node));
+  };
 }
 
-std::function<Value(Node)> make_simplifier() {
-  return [simplifier = Simplifier()](Node node) mutable { return simplifier.add(std::move(node)); };
+Graph simplify(const Graph& graph) {
+  const std::function<Value(Node)> simplified = make_simplifier();
+  return rebuilt(graph, [&](int /*number*/, Node node) { return simplified(std::move(node)); });
 }
 
 Graph with_own_outputs(const Graph& graph) {

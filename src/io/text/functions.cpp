@@ -224,7 +224,7 @@ Values read_loop(const ControlCall& call) {
     fail("loop: a checkpoint has one step and no test");
   if (stepping.is_endless() && (test != "stops" || stepping.is_reversed))
     fail("loop: with no count of steps, it must run forward until its test stops it");
-  if (!stepping.is_endless()) check_shape("loop", {stepping.count});
+  if (!stepping.is_endless()) checked_count("loop", "steps", stepping.count);
 
   const ListFunction f = call.function(0);
   const Values starts = call.values(1);

@@ -190,7 +190,9 @@ Value with_update(const Value& array, const std::vector<Subscript>& items, const
   } else {
     const Picks picks(typed, items);
     const Value model = full(picks.shape(), 0, dtype);
-    if (broadcast_shapes("at", std::vector{model, update}) != picks.shape())
+    const auto fits = [](const Dim& given, const Dim& size) { return given == 1 || given == size; };
+    if (update.ndim() > model.ndim() ||
+        !std::equal(update.shape().rbegin(), update.shape().rend(), model.shape().rbegin(), fits))
       fail("at: cannot write {} into {} of {}", type_of(update), type_of(model), type_of(x));
     result = picks.updated(broadcast_to(cast(update, dtype), picks.shape()), adds);
   }
