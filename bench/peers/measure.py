@@ -209,13 +209,13 @@ class Bench:
         return self._interleaved({JIT: ours, PLAIN: plain})
 
     def compiling(self, steps: int) -> Times:
-        """Traces and compiles one_ode, and does not run it."""
-        sample = functools.partial(loops.one_ode, fw, steps=steps)
-        spec = fw.TensorSpec("p", fw.f64, loops.OSCILLATOR.shape)
+        """The first call of one_ode, with nothing cached, less the second."""
+        sample = functools.partial(loops.one_ode, steps=steps)
         found = []
         for _ in range(self.rounds):
             fw.clear_caches()
-            found.append(self._seconds(lambda: fw.jit(sample).compile(spec, device=self.device)))
+            call = engines.transformed_by_jit(sample, self._sample_inputs(loops.one_ode))
+            found.append(self._seconds(call) - self._seconds(call))
         return {JIT: statistics.median(found)}
 
     def first_call(self, workload: Workload) -> Times:
