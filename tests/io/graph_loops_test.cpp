@@ -55,7 +55,7 @@ TEST(GraphFileLoops, MistakesHaveAPlace) {
   EXPECT_THAT(mistake("def f(i, v):\n return v[1:]\ny = fori_loop(0, 2, f, x)"),
               HasSubstr("a.fw:4:5: fori_loop: 'v' is f32[3] before a step but f32[2] after it"));
   EXPECT_THAT(mistake("def f(i, v):\n return v + w\ny = fori_loop(0, 2, f, x)"),
-              HasSubstr("a.fw:3:13: unknown name 'w'"));
+              HasSubstr("a.fw:3:13: 'w' is not defined"));
   EXPECT_THAT(mistake("def f(v):\n return f(v)\ny = f(x)"), HasSubstr("unknown operation 'f'"));
   EXPECT_THAT(mistake("def f(v):\n y = v"), HasSubstr("return"));
   EXPECT_THAT(mistake("y = fori_loop(0, 2, lambda v: v, x)"), HasSubstr("takes 1 arguments"));

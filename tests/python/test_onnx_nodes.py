@@ -22,6 +22,7 @@ OUR_DTYPES = {
     for name in "BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE".split()
 }
 KNOWN_FAILURES = {
+    r"pack_(ternary|3bit|rows_5bit|empty|empty_rows)_expanded": "the expansion computes in uint32",
     r"logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
         "the expansion takes the log of 1 + x, which rounds to 1, and the test expects x"
     ),

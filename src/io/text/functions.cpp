@@ -203,7 +203,8 @@ Values read_cond(const ControlCall& call) {
   const auto branch = [&](int position) {
     return [&operands, f = call.function(position)] { return NamedValues{f(operands)}; };
   };
-  return choose_branch(condition, branch(1), branch(2));
+  const auto if_true = branch(1);
+  return choose_branch(condition, if_true, branch(2));
 }
 
 Values read_checkpoint(const ControlCall& call) {
