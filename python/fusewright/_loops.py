@@ -87,7 +87,7 @@ def scan(
     `f` returns the next state and an output. The result is the last state, and the outputs stacked.
     """
     if state.captured is None:
-        return tuple(jit(lambda init, xs: scan(f, init, xs, length, reverse))(init, xs))
+        return tuple(jit(lambda xs: scan(f, init, xs, length, reverse))(xs))
     start, arrays = _Tree("scan", init, "state"), _Tree("scan", xs, "xs")
     output: Any = None
 
@@ -120,7 +120,7 @@ def fori_loop(
     With bounds that are computed, it is a `while_loop`.
     """
     if state.captured is None:
-        return jit(lambda x: fori_loop(lower, upper, body_fun, x, max_steps=max_steps))(init_val)
+        return jit(lambda: fori_loop(lower, upper, body_fun, init_val, max_steps=max_steps))()
     start = _Tree("fori_loop", init_val, "state")
     bounds = (to_node(int(x) if isinstance(x, numpy.integer) else x) for x in (lower, upper))
     with placing_errors():
@@ -153,7 +153,7 @@ def while_loop(
     Reverse mode needs that limit.
     """
     if state.captured is None:
-        return jit(lambda x: while_loop(cond_fun, body_fun, x, max_steps=max_steps))(init_val)
+        return jit(lambda: while_loop(cond_fun, body_fun, init_val, max_steps=max_steps))()
     start = _Tree("while_loop", init_val, "state")
     with placing_errors():
         last = _core.while_loop(

@@ -180,7 +180,9 @@ class Value:
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        fail(f"NumPy cannot read {self} while it is traced; use fusewright's operations")
+        fail(
+            f"NumPy cannot read {self} while it is traced; use fusewright's operations, such as take(array, index)"
+        )
 
     def __repr__(self) -> str:
         return f"Value({self._node})"

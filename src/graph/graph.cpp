@@ -50,6 +50,10 @@ Graph::Graph(const Trace& trace)
     const Node& node = Node::of(value);
     if (!numbers.emplace(&node, size()).second) continue;
     if (node.op == Op::input) {
+      // The stand-ins within a loop have no identifiers.
+      if (!is_identifier(node.name()))
+        fail("a result depends on {}, which exists only in a step; return it from the step",
+             node.name());
       fail("a result depends on '{}', a Value from another trace; pass it as an argument",
            node.name());
     }

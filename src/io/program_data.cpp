@@ -155,7 +155,10 @@ std::vector<Value> ProgramData::call(const std::vector<Value>& given,
   if (given.size() != declared.size())
     fail("the program takes {} inputs ({}) but was given {}", declared.size(), names_of(declared),
          given.size());
-  const SizeBindings sizes = bind_sizes(declared, given);
+  // Exporters give one name to sizes that agree only in the branch that reads them.
+  for (std::size_t i = 0; !has_graph() && i < given.size(); ++i)
+    bind_sizes({declared[i]}, {given[i]});
+  const SizeBindings sizes = has_graph() ? bind_sizes(declared, given) : SizeBindings();
   if (origin) {
     const Recipe recipe = current_recipe();
     return recipe.build(given, contents ? contents : recipe.no_contents(), {});

@@ -248,6 +248,40 @@ def test_examples_stop_at_their_own_steps_and_read_nothing_beyond(fuse, device):
         )
 
 
+BRANCHES = [
+    lambda a, b: (a + b, a),
+    lambda a, b: (a, b),
+    lambda a, b: (b, a),
+    lambda a, b: (a + 1, b),
+    lambda a, b: (b, b * a),
+    lambda a, b: (a, a),
+]
+
+
+@pytest.mark.parametrize("if_true", BRANCHES)
+@pytest.mark.parametrize("if_false", BRANCHES)
+def test_a_branch_may_pass_an_operand_on_in_any_place(if_true, if_false):
+    a, b = np.array([1.0, 2]), np.array([30.0, 40])
+    chosen = fw.jit(lambda sign, a, b: fw.cond(sign > 0, if_true, if_false, a, b), reference=True)
+    assert_close([chosen(1, a, b), chosen(-1, a, b)], [if_true(a, b), if_false(a, b)])
+
+
+@pytest.mark.parametrize(("start", "dtype"), [(2**31, np.int32), (-1, np.uint8)])
+def test_a_first_state_that_would_wrap_is_an_error(start, dtype):
+    with pytest.raises(fw.Error, match=f"state starts at {start}, which does not fit the"):
+        fw.scan(lambda low, x: (fw.minimum(low, x), None), start, np.ones(3, dtype))
+
+
+def test_a_value_cannot_leave_its_step_by_a_side_door():
+    def f(x):
+        seen = []
+        fw.fori_loop(0, 2, lambda _, x: seen.append(x) or x, x)
+        return seen[0]
+
+    with pytest.raises(fw.Error, match="exists only in a step; return it from the step"):
+        run(f, 1.0)
+
+
 @on_each_device
 def test_an_untaken_branch_neither_runs_nor_spoils_the_gradient(device):
     def root(scale, x):

@@ -117,6 +117,9 @@ def test_a_merged_decoder_generates_onnx_runtimes_tokens(tmp_path):
     assert len(np.unique(tokens)) > 5
     assert_near(keys, expected_keys)
     assert compiled_so_far[3] == compiled_so_far[-1]
+    unused = {"keys": keys[:, :0], "values": keys, "use_cache": np.array([False])}
+    scores = program.run({"tokens": tokens, **unused})["scores"]
+    assert_near(scores, session.run(None, {"tokens": tokens, **unused})[0])
 
 
 class Choosing(nn.Module):

@@ -62,9 +62,11 @@ struct Branch {
                       is_plain(own) && is_plain(kept);
       if (is_carried[i]) arrays.emplace_back(kept, loop.add_state(kept));
     }
-    results.values = loop.replaced(results.values, arrays);
+    const Values updated = loop.replaced(results.values, arrays);
     auto state = loop.state.begin();
     for (std::size_t i = 0; i < is_carried.size(); ++i) {
+      // An array that it only passes on stays outside.
+      if (is_computed_in(loop, results.values[i])) results.values[i] = updated[i];
       if (is_carried[i]) (state++)->next = results.values[i];
     }
   }

@@ -43,6 +43,15 @@ Value retyped_start(const Value& given, const Value& start, const Value& next) {
   return Node::of(next).adapts ? adapting(typed) : typed;
 }
 
+/// A sentinel such as the largest integer would otherwise wrap.
+bool fits_as_start(const Value& given, DType dtype) {
+  const Node& node = Node::of(given);
+  if (!node.weak || node.op != Op::constant || !is_integer(node.dtype) || !is_integer(dtype))
+    return true;
+  const auto [lowest, highest] = range_of(dtype);
+  return node.constant().bits >= lowest && node.constant().bits <= highest;
+}
+
 /// Nothing if it cannot take the type of `start`.
 std::optional<Value> as_next(const Value& next, const Value& start) {
   const bool converts = has_open_type(next) && can_become(next.dtype(), start.dtype());
@@ -151,6 +160,10 @@ StepResults trace_loop(std::string_view operation, const Stepping& stepping,
     if (!std::ranges::equal(starts, tried, is_same)) continue;
 
     for (std::size_t i = 0; i < starts.size(); ++i) {
+      if (!fits_as_start(start.values[i], starts[i].dtype()))
+        fail("{}: {} starts at {}, which does not fit the {} that a step makes of it", operation,
+             name_among(start, i, "the state"), Node::of(start.values[i]).constant().bits,
+             type_of(starts[i]));
       const std::optional<Value> fitted = as_next(next[i], starts[i]);
       if (!fitted)
         fail("{}: {} is {} before a step but {} after it; it must keep its dtype and its shape",
