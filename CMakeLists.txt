@@ -50,6 +50,7 @@ if(FUSEWRIGHT_SANITIZE)
   add_link_options(-fsanitize=${sanitizers})
 endif()
 
+include(cmake/AddLibrary.cmake)
 include(cmake/Batches.cmake)
 include(cmake/Require.cmake)
 require_package(fmt 8 libfmt-dev)

@@ -59,6 +59,7 @@ ifeq ($(DEVICE),cpu)
 	$(PYTHON) bench/models.py build/bin/fusewright_models
 	@scripts/setup.sh models
 	$(PYTHON) bench/onnx_models.py
+	$(PYTHON) bench/exports.py
 endif
 
 bench-peers: build-all

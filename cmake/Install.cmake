@@ -6,17 +6,17 @@ install(TARGETS fusewright EXPORT fusewright)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 
-# The library is shared and its dependencies are private, so the exported target is the whole package.
-install(EXPORT fusewright NAMESPACE fusewright:: FILE fusewrightConfig.cmake
+install(EXPORT fusewright NAMESPACE fusewright:: FILE fusewrightTargets.cmake
         DESTINATION ${package_folder})
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/fusewrightConfigVersion.cmake
                                  COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/fusewrightConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/fusewrightConfigVersion.cmake ${CMAKE_CURRENT_LIST_DIR}/fusewrightConfig.cmake
+              ${CMAKE_CURRENT_LIST_DIR}/AddLibrary.cmake DESTINATION ${package_folder})
 
 if(TARGET fusewright_command)
   file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(fusewright_command PROPERTIES INSTALL_RPATH "$ORIGIN/${library_from_command}")
-  install(TARGETS fusewright_command)
+  install(TARGETS fusewright_command EXPORT fusewright)
 endif()
 
 # Its paths are relative to itself, so that a tarball works wherever it is unpacked.

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 declare -A packages_for=(
   [build]="g++ cmake ninja-build ccache llvm-19-dev libsleef-dev libdnnl-dev libeigen3-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libonnx-dev libprotobuf-dev protobuf-compiler libzip-dev"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev zlib1g-dev dataset-fashion-mnist pkg-config dpkg-dev file valgrind"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev zlib1g-dev dataset-fashion-mnist pkg-config dpkg-dev file valgrind gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
   [lint]="git clang-format-19 clang-tidy-19 libomp-19-dev python3-venv"
   [package]="dpkg-dev file"
   [sanitize]="clang-19 libclang-rt-19-dev libomp-19-dev llvm-19"

@@ -32,8 +32,8 @@ endif()
 set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/with_gpu.sh ${PROJECT_BINARY_DIR})
 
 # One program for each folder. A suite whose name starts with Long belongs to `make test-long`.
-set(reach_inside fuser codegen runtime io sim)
-foreach(folder graph autodiff ops fuser codegen runtime nn io tools embedding sim)
+set(reach_inside fuser codegen runtime io export sim)
+foreach(folder graph autodiff ops fuser codegen runtime nn io export tools embedding sim)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(NOT FUSEWRIGHT_ONNX)
     list(FILTER sources EXCLUDE REGEX "/onnx_test\\.cpp$")
@@ -55,10 +55,10 @@ if("address" IN_LIST FUSEWRIGHT_SANITIZE)
   # These measure the allocators, which that build replaces.
   string(APPEND left_out :Allocator.Reuses*:Capped.*:Residence.*)
 endif()
-foreach(folder graph autodiff ops fuser codegen runtime nn io tools embedding)
+foreach(folder graph autodiff ops fuser codegen runtime nn io export tools embedding)
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1 --gtest_filter=-${left_out})
 endforeach()
-foreach(folder graph autodiff ops fuser codegen runtime nn embedding)
+foreach(folder graph autodiff ops fuser codegen runtime nn export embedding)
   add_test(NAME ${folder}_cuda
     COMMAND ${with_gpu} $<TARGET_FILE:test_${folder}> --gtest_brief=1 --gtest_filter=*Cuda*-*Long*.*)
 endforeach()
@@ -68,6 +68,7 @@ add_test(NAME stories_cuda
 if(CUDA_INCLUDE_DIR)
   target_include_directories(test_sim SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 endif()
+target_compile_definitions(test_export PRIVATE CUDA_FOLDER="${CUDA_INCLUDE_DIR}/..")
 # These need the simulator even where there is a real GPU.
 add_test(NAME sim COMMAND test_sim --gtest_brief=1)
 add_test(NAME runtime_sim COMMAND test_runtime --gtest_brief=1 --gtest_filter=CudaCounts.*:CudaFailures.*)
@@ -92,7 +93,7 @@ set_source_files_properties(codegen/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS
 target_link_libraries(test_codegen PRIVATE OpenMP::OpenMP_CXX)
 target_link_libraries(test_embedding PRIVATE OpenMP::OpenMP_CXX)
 
-foreach(folder fuser codegen runtime embedding)
+foreach(folder fuser codegen runtime export embedding)
   add_test(NAME ${folder}_long COMMAND test_${folder} --gtest_filter=*Long*.*)
   set_tests_properties(${folder}_long PROPERTIES LABELS long TIMEOUT 36000)
 endforeach()

@@ -24,6 +24,9 @@ struct Flags {
   std::string out;
   std::string emit = "cuda";
   std::string arch;
+  std::string name;
+  std::string cpu;
+  std::string target;
 };
 
 /// Flags that make no sense, whatever the graph. The exit status is 2.
@@ -37,6 +40,7 @@ int dump_command(const Flags& flags);
 int explain_command(const Flags& flags);
 int bench_command(const Flags& flags);
 int check_command(const Flags& flags);
+int export_command(const Flags& flags);
 int info_command(const Flags& flags);
 
 }  // namespace fusewright::tools

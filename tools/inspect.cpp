@@ -1,4 +1,4 @@
-// The commands that describe and run nothing: dump, explain and info.
+// The commands that run nothing: dump, explain, export and info.
 
 #include <fmt/format.h>
 #include <fusewright/info.h>
@@ -32,6 +32,23 @@ int explain_command(const Flags& flags) {
   fix_sizes(job, flags);
   const Explanation explanation = job.program.explain(job.device);
   std::cout << (flags.json ? explanation.json() + "\n" : explanation.str());
+  return 0;
+}
+
+int export_command(const Flags& flags) {
+  if (flags.device != "auto" && flags.device != "cpu" && flags.device != "cuda")
+    throw UsageError(fmt::format("--device must be cpu or cuda, not '{}'", flags.device));
+  Flags loading = flags;
+  loading.device = "cpu";
+  std::vector<std::string> files;
+  for (const std::filesystem::path& path : load_job(loading).program.export_library(
+           flags.name, flags.out,
+           {flags.device == "cuda" ? "cuda" : "cpu", flags.cpu, flags.target}))
+    files.push_back(path.string());
+  std::cout << (flags.json
+                    ? Json{{"files", files}}.dump(2, ' ', false, Json::error_handler_t::replace)
+                    : fmt::format("{}", fmt::join(files, "\n")))
+            << '\n';
   return 0;
 }
 

@@ -68,6 +68,16 @@ int dispatch(int argc, char** argv) {
   add("bench", "Time fused beside unfused", bench_command);
   add("check", "List a graph's mistakes, and compare its results and gradients with the reference",
       check_command);
+  CLI::App* exporter =
+      add("export", "Write a C library that needs no part of fusewright", export_command);
+  exporter->add_option("--name", flags.name, "That of the C function, and of the files")
+      ->required();
+  exporter->add_option("--out", flags.out, "The folder for the files")
+      ->type_name("DIR")
+      ->required();
+  exporter->add_option("--cpu", flags.cpu,
+                       "The oldest CPU that must run it, such as x86-64-v3; by default this one");
+  exporter->add_option("--target", flags.target, "x86_64-linux-gnu or aarch64-linux-gnu");
   add("info", "Show devices, the vector width, library versions and the caches", info_command);
   try {
     app.parse(argc, argv);

@@ -31,6 +31,16 @@ struct Tensors : std::span<const Tensor> {
 
 using NamedTensors = std::map<std::string, Tensor>;
 
+struct ExportOptions {
+  /// "cpu" or "cuda". The machine that exports needs no GPU.
+  std::string device = "cpu";
+  /// LLVM's name for the oldest CPU that must run it, such as "x86-64-v3". Empty means the CPU that
+  /// the program compiles for or, with a target, all of that one's.
+  std::string cpu = {};  // NOLINT(readability-redundant-member-init): lets callers leave it out
+  /// "x86_64-linux-gnu" or "aarch64-linux-gnu". Empty means this machine's.
+  std::string target = {};  // NOLINT(readability-redundant-member-init)
+};
+
 /// A graph with named inputs and outputs. Named sizes are bound by the inputs of each run. Its
 /// members are the variables that it uses, and `to(dtype)` converts its inputs along with them.
 class Program : public Module {
@@ -63,6 +73,11 @@ class Program : public Module {
 
   /// Writes a `.safetensors` file with the graph and the weights, or a `.fw` graph file.
   void save(const std::filesystem::path& path) const;
+  /// Writes a C library that needs no part of fusewright: `NAME.h` and `libNAME.a`, or for CUDA
+  /// `NAME.h`, `NAME.cu` and `NAME.c`. It returns their paths, and writes all of them or none.
+  std::vector<std::filesystem::path> export_library(const std::string& name,
+                                                    const std::filesystem::path& folder,
+                                                    const ExportOptions& options = {}) const;
 
  protected:
   void check_mode(bool training) const override;

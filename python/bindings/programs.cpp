@@ -62,7 +62,14 @@ void bind_programs(nb::module_& module) {
             return self.dump({emit, arch});
           },
           WithoutGil())
-      .def("save", &Program::save, WithoutGil());
+      .def("save", &Program::save, WithoutGil())
+      .def(
+          "export_library",
+          [](const Program& self, const std::string& name, const std::filesystem::path& folder,
+             const std::string& device, const std::string& cpu, const std::string& target) {
+            return self.export_library(name, folder, {device, cpu, target});
+          },
+          WithoutGil());
   module.def("load", nb::overload_cast<const std::filesystem::path&, Device>(load), WithoutGil());
   module.def("parse_graph", parse_graph);
   module.def("parse_onnx", [](const nb::bytes& bytes, const std::string& source_name) {

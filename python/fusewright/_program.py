@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 from fusewright import _core
@@ -121,6 +122,18 @@ class Program:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._program.save(path)
+
+    def export_library(
+        self,
+        name: str,
+        folder: str | os.PathLike[str],
+        *,
+        device: str = "cpu",
+        cpu: str = "",
+        target: str = "",
+    ) -> list[Path]:
+        """Writes a C library that needs no part of fusewright, and returns the files' paths."""
+        return self._program.export_library(name, folder, device, cpu, target)
 
 
 def load(path: str | os.PathLike[str], device: Device | str = "cpu") -> Program:

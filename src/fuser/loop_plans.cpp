@@ -4,6 +4,7 @@
 
 #include "fuser/loops/loops.h"
 #include "fuser/nesting.h"
+#include "fuser/plan_sizes.h"
 #include "graph/operations/promotion.h"
 
 namespace fusewright::detail {
@@ -119,13 +120,6 @@ class LoopPlanner {
 
 std::string loop_bytes_name(std::size_t loop) { return fmt::format("_loop_bytes{}", loop); }
 
-std::int64_t LoopPlan::bytes(const SizeBindings& sizes, int threads) const {
-  std::int64_t total = stepping.has_test() ? arena_alignment : 0;
-  for (const Plan* plan : {&test, &body, &skipped})
-    total += plan->arena_bytes(plan->all_sizes(sizes, threads));
-  return total;
-}
-
 void plan_loops(Plan& plan, const Layouts& layouts, const Target& target, bool fuse) {
   for (Step& step : plan.steps) {
     auto* call = std::get_if<LoopCall>(&step);
@@ -133,7 +127,8 @@ void plan_loops(Plan& plan, const Layouts& layouts, const Target& target, bool f
     call->loop = static_cast<int>(plan.loops.size());
     const LoopPlan& loop =
         plan.loops.emplace_back(LoopPlanner(plan.graph, layouts, *call).run(target, fuse));
-    const Dim bytes = Dim::named(loop_bytes_name(call->loop), loop.bytes({}, target.threads));
+    const Dim bytes =
+        Dim::named(loop_bytes_name(call->loop), loop_bytes(loop, SizeBindings(), target.threads));
     call->buffers.push_back({"", Buffer::Role::scratch, u8, {bytes}});
     if (loop.test.checks_indices() || loop.body.checks_indices())
       call->buffers.push_back({"", Buffer::Role::fault, i64, {3}});

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "fuser/plan_sizes.h"
 #include "graph/passes/simplify.h"
 
 namespace fusewright::detail {
@@ -91,27 +92,6 @@ class RegionPlanner {
 
 }  // namespace
 
-SizeBindings RegionPlan::largest_block(SizeBindings sizes) const {
-  const std::int64_t columns = blocking.columns.value_or(0).substitute(sizes).example();
-  for (const auto& [name, size] : blocking.sizes_of(blocking.block_rows(sizes), columns))
-    sizes[name] = size;
-  for (const WorkerCount& count : body.worker_counts) sizes[count.name] = count.for_sizes(sizes);
-  return sizes;
-}
-
-std::int64_t RegionPlan::block_bytes(const SizeBindings& sizes) const {
-  return body.arena_bytes(largest_block(sizes));
-}
-
-std::int64_t RegionPlan::blocks_at_once(int threads, const SizeBindings& sizes) const {
-  // Named sizes may make a block far larger than was planned.
-  const std::int64_t fitting =
-      Target().very_large_bytes / std::max<std::int64_t>(block_bytes(sizes), 1);
-  const std::int64_t wanted = std::min(
-      {std::int64_t{threads}, blocking.tasks(sizes), std::max<std::int64_t>(fitting, 1) + 1});
-  return blocking.is_parallel ? std::max<std::int64_t>(wanted, 1) : 1;
-}
-
 void plan_regions(Plan& plan, const std::vector<Region>& regions, const Layouts& layouts,
                   const Target& target) {
   if (regions.empty()) return;
@@ -129,7 +109,8 @@ void plan_regions(Plan& plan, const std::vector<Region>& regions, const Layouts&
     const Region& region = regions[std::exchange(call->region, static_cast<int>(calls.size()))];
     const RegionPlan& planned = plan.regions.emplace_back(
         RegionPlanner(graph, region, *call).run(layouts, results, target));
-    bytes = std::max(bytes, planned.block_bytes() * planned.blocks_at_once(target.threads));
+    bytes = std::max(bytes, block_bytes(planned, SizeBindings()) *
+                                blocks_at_once(planned, SizeBindings(), target.threads));
     calls.push_back(call);
   }
   for (RegionCall* call : calls) {

@@ -132,24 +132,6 @@ std::vector<const Plan*> Plan::nested() const {
   return {all.begin(), all.end()};
 }
 
-SizeBindings Plan::all_sizes(SizeBindings sizes, int threads) const {
-  for (const WorkerCount& count : worker_counts) sizes[count.name] = count.for_sizes(sizes);
-  std::int64_t bytes = 0;
-  for (const RegionPlan& region : regions)
-    bytes = std::max(bytes, region.block_bytes(sizes) * region.blocks_at_once(threads, sizes));
-  sizes[region_bytes_name] = bytes;
-  for (std::size_t i = 0; i < loops.size(); ++i)
-    sizes[loop_bytes_name(i)] = loops[i].bytes(sizes, threads);
-  return sizes;
-}
-
-std::int64_t Plan::arena_bytes(const SizeBindings& sizes) const {
-  std::int64_t total = 0;
-  for (const Dim& bytes : slot_bytes)
-    total += round_up(bytes.substitute(sizes).example(), arena_alignment);
-  return total;
-}
-
 bool Plan::checks_indices() const {
   return std::ranges::any_of(
       steps, [](const Step& step) { return interface_of(step).fault_buffer() >= 0; });

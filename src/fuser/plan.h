@@ -60,10 +60,6 @@ struct Plan {
   /// Those of each region, and then of each loop.
   std::vector<const Plan*> nested() const;
   std::vector<Plan*> nested();
-  /// With the sizes that it derives from those that are given.
-  SizeBindings all_sizes(SizeBindings sizes, int threads) const;
-  /// Of all the slots, for sizes that include the derived ones.
-  std::int64_t arena_bytes(const SizeBindings& sizes = {}) const;
   bool checks_indices() const;
 };
 
@@ -79,12 +75,6 @@ struct RegionPlan {
   std::vector<Access> accesses;
   int first_result = 0;
   std::string unskipped;
-
-  /// With the sizes of the largest block, and the worker counts that then serve every block.
-  SizeBindings largest_block(SizeBindings sizes) const;
-  /// The temporaries of one block, and how many blocks may run at once.
-  std::int64_t block_bytes(const SizeBindings& sizes = {}) const;
-  std::int64_t blocks_at_once(int threads, const SizeBindings& sizes = {}) const;
 };
 
 /// Plans that run for each step of a loop. Their inputs are the step's number, and then one for
@@ -99,9 +89,6 @@ struct LoopPlan {
   Plan skipped;
   /// Of each operand and result, along the steps.
   std::vector<Access> accesses;
-
-  /// The memory of all three plans, and of the condition.
-  std::int64_t bytes(const SizeBindings& sizes, int threads) const;
 };
 
 /// The named size that gives the bytes of one of a plan's loops.

@@ -27,6 +27,12 @@ void refuse_lfs_pointer(std::istream& stream, const std::string& source);
 void write_atomically(const std::filesystem::path& path,
                       const std::vector<std::string_view>& parts);
 
+/// The same for several files, by name and contents. It makes the folder if it is missing, and
+/// replaces no file until all are written.
+std::vector<std::filesystem::path> write_together(
+    const std::filesystem::path& folder,
+    const std::vector<std::pair<std::string, std::string>>& files);
+
 /// Each problem on an indented line of its own, for an error message.
 std::string as_list(const std::vector<std::string>& problems);
 

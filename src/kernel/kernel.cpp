@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernel/counting.h"
+
 namespace fusewright::detail {
 
 AxisMask mask_of(const std::vector<int>& axes) {
@@ -109,14 +111,7 @@ bool Phase::is_turned(const Access& access) const {
 }
 
 std::int64_t WorkerCount::for_sizes(const SizeBindings& sizes) const {
-  const std::int64_t amount = work.substitute(sizes).example();
-  std::int64_t count =
-      std::max(std::clamp<std::int64_t>(amount / grain, 1, most), ceil_div(amount, longest_share));
-  if (count > multiple && count < amount) count = round_up(count, multiple);
-  const std::int64_t each = results.substitute(sizes).example();
-  if (each == 0 || count <= most_results / each) return count;
-  count = std::max<std::int64_t>(most_results / each, 1);
-  return count > multiple ? count - count % multiple : count;
+  return count_workers(*this, sizes);
 }
 
 int Interface::fault_buffer() const {

@@ -24,9 +24,8 @@ Gemm::Matrix matrix_of(const Strided& array) {
   const bool is_transposed = !has_lines_along(array, 1);
   const std::size_t along = array.shape.size() - (is_transposed ? 2 : 1);
   const std::size_t across = array.shape.size() - (is_transposed ? 1 : 2);
-  const std::int64_t leading =
-      array.shape[across] == 1 ? array.shape[along].value() : array.strides[across].value();
-  return {is_transposed, std::max<std::int64_t>(leading, 1), array.offset.value()};
+  return {is_transposed, array.shape[across] == 1 ? array.shape[along] : array.strides[across],
+          array.offset};
 }
 
 }  // namespace
@@ -64,18 +63,18 @@ bool suits_library(Op product, const Strided& operand) {
 }
 
 Gemm::Gemm(const LibraryCall& call)
-    : rows(call.arrays[2].shape.end()[-2].value()),
-      columns(call.arrays[2].shape.back().value()),
-      depth(call.arrays[0].shape.back().value()),
+    : rows(call.arrays[2].shape.end()[-2]),
+      columns(call.arrays[2].shape.back()),
+      depth(call.arrays[0].shape.back()),
       operands{matrix_of(call.arrays[0]), matrix_of(call.arrays[1])},
-      leading(rows == 1 ? columns : call.arrays[2].strides.end()[-2].value()),
+      leading(rows == 1 ? columns : call.arrays[2].strides.end()[-2]),
       batch(1) {
   for (std::size_t axis = 0; axis + 2 < call.arrays[2].shape.size(); ++axis) {
-    BatchAxis next{call.arrays[2].shape[axis].value()};
+    BatchAxis next{call.arrays[2].shape[axis]};
     if (next.count == 1) continue;
     bool merges = true;
     for (std::size_t i = 0; i < next.strides.size(); ++i) {
-      next.strides[i] = call.arrays[i].strides[axis].value();
+      next.strides[i] = call.arrays[i].strides[axis];
       merges = merges && batch.back().strides[i] == next.strides[i] * next.count;
     }
     if (merges || batch.back().count == 1) {
@@ -84,19 +83,20 @@ Gemm::Gemm(const LibraryCall& call)
       batch.push_back(next);
     }
   }
+  std::ranges::stable_sort(batch, {}, [](const BatchAxis& axis) { return axis.count.example(); });
 }
 
 std::int64_t Gemm::batch_size() const {
   std::int64_t count = 1;
-  for (const BatchAxis& axis : batch) count *= axis.count;
+  for (const BatchAxis& axis : batch) count *= axis.count.value();
   return count;
 }
 
 std::array<std::int64_t, 3> Gemm::offsets_of(std::int64_t position) const {
-  std::array<std::int64_t, 3> offsets{operands[0].offset, operands[1].offset, 0};
-  for (auto axis = batch.rbegin(); axis != batch.rend(); position /= axis->count, ++axis) {
+  std::array<std::int64_t, 3> offsets{operands[0].offset.value(), operands[1].offset.value(), 0};
+  for (auto axis = batch.rbegin(); axis != batch.rend(); position /= axis->count.value(), ++axis) {
     for (std::size_t i = 0; i < offsets.size(); ++i)
-      offsets[i] += position % axis->count * axis->strides[i];
+      offsets[i] += position % axis->count.value() * axis->strides[i].value();
   }
   return offsets;
 }

@@ -39,32 +39,34 @@ struct LibraryCall : Interface {
 /// Whether a library can read an operand of this product where it lies.
 bool suits_library(Op product, const Strided& operand);
 
-/// A `matmul` of fixed sizes in the terms of BLAS, for row-major matrices.
+/// A `matmul` in the terms of BLAS, for row-major matrices.
 struct Gemm {
   struct Matrix {
     bool is_transposed = false;
     /// The step between rows, or if it is transposed between columns.
-    std::int64_t leading = 1;
-    std::int64_t offset = 0;
+    Dim leading = 1;
+    Dim offset = 0;
   };
   /// The steps of both operands and of the result.
   struct BatchAxis {
-    std::int64_t count = 1;
-    std::array<std::int64_t, 3> strides = {};
+    Dim count = 1;
+    std::array<Dim, 3> strides = {};
   };
 
   explicit Gemm(const LibraryCall& call);
+  /// These two need fixed sizes.
   std::int64_t batch_size() const;
   /// Where each array's matrix starts, for the product at this row-major position in the batch.
   std::array<std::int64_t, 3> offsets_of(std::int64_t position) const;
 
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t depth;
+  Dim rows;
+  Dim columns;
+  Dim depth;
   std::array<Matrix, 2> operands;
   /// The step between the result's rows.
-  std::int64_t leading;
-  /// Merged where all three arrays allow it, and never empty.
+  Dim leading;
+  /// Merged where all three arrays allow it, and never empty. One call covers one axis, so the
+  /// longest is last.
   std::vector<BatchAxis> batch;
 };
 

@@ -51,6 +51,17 @@ class CommandOnSimulator : public Command {
   const std::string simulated = "LD_LIBRARY_PATH=" SIMULATOR_FOLDER ":$LD_LIBRARY_PATH";
 };
 
+TEST_F(Command, ExportsForEachDevice) {
+  const std::string flags = "export g.fw --name squares --grad x --out 'a b/c' ";
+  EXPECT_EQ(run(flags + "--cpu x86-64-v2 --target x86_64-linux-gnu").out,
+            "a b/c/squares.h\na b/c/libsquares.a\n");
+  EXPECT_THAT(contents_of(folder / "a b/c/squares.h"), HasSubstr("float* grad_x,\n    int64_t N,"));
+  EXPECT_THAT(run(flags + "--device cuda --json").json()["files"], SizeIs(3));
+  expect_failure("export g.fw --out a", 2, "--name");
+  expect_failure("export g.fw --out a --name 2b", 1, "no C identifier");
+  expect_failure(flags + "--device cuda:0", 2, "must be cpu or cuda");
+}
+
 TEST_F(CommandOnSimulator, RunsOnEachGpu) {
   for (const std::string device : {"auto", "cuda", "cuda:1"}) {
     const Result result =

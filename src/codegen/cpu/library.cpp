@@ -53,7 +53,7 @@ Vec call_f64(Op op, const std::vector<Vec>& operands, DType dtype) {
   Builder& builder = *operands.front().builder;
   const auto from_c = [&] { return builder.call(std::string(primitive(op).name), operands, true); };
   const std::string vectorised = sleef_function(op, builder.cpu(), dtype);
-  if (address_of(vectorised) == nullptr) return from_c();
+  if (builder.cpu().stands_alone || address_of(vectorised) == nullptr) return from_c();
   const Vec fast = builder.call(vectorised, operands, false);
   if (sleef_limit(op) == everywhere) return fast;
   const Vec beyond =

@@ -8,8 +8,8 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
 
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -22,25 +22,28 @@ namespace {
 
 struct Registry {
   std::string triple = llvm::sys::getProcessTriple();
-  const llvm::Target* target = nullptr;
   std::mutex mutex;
-  std::map<std::string, Cpu> cpus;
+  /// By name, and for exported code by triple.
+  std::map<std::pair<std::string, std::string>, Cpu> cpus;
   std::multimap<const Cpu*, std::unique_ptr<llvm::TargetMachine>> idle;
 
   Registry() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    std::string error;
-    target = llvm::TargetRegistry::lookupTarget(triple, error);
-    if (target == nullptr) fail("LLVM cannot generate code for {}: {}", triple, error);
-  }
-
-  std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& name,
-                                                   const std::string& features) const {
-    return std::unique_ptr<llvm::MCSubtargetInfo>(
-        target->createMCSubtargetInfo(triple, name, features));
   }
 };
+
+const llvm::Target& llvm_target(const std::string& triple) {
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) fail("LLVM cannot generate code for {}: {}", triple, error);
+  return *target;
+}
+
+std::unique_ptr<llvm::MCSubtargetInfo> subtarget_of(const Cpu& cpu) {
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      llvm_target(cpu.triple).createMCSubtargetInfo(cpu.triple, cpu.name, cpu.features));
+}
 
 Registry& registry() {
   // Never destroyed, so that kernels can be compiled during static destruction.
@@ -48,27 +51,27 @@ Registry& registry() {
   return *instance;
 }
 
-Cpu describe(const Registry& known, const std::string& name) {
+Cpu describe(const std::string& name, const std::string& triple) {
   const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  Cpu cpu{name, ""};
+  Cpu cpu{.name = name, .features = "", .triple = triple};
+  cpu.is_x86 = llvm::Triple(triple).isX86();
   if (name == "native") {
     cpu.name = llvm::sys::getHostCPUName().str();
     for (const auto& feature : host)
       cpu.features += fmt::format("{}{},", feature.second ? '+' : '-', feature.first().str());
-  } else if (!known.subtarget("", "")->isCPUStringValid(name)) {
-    fail(
-        "unknown CPU '{}'; use LLVM's name for a CPU of this machine's architecture, such as "
-        "x86-64-v3",
-        name);
+  } else if (!subtarget_of({.name = "", .features = "", .triple = triple})
+                  ->isCPUStringValid(name)) {
+    fail("unknown CPU '{}'; use LLVM's name for a CPU of {} architecture, such as {}", name,
+         triple == registry().triple ? "this machine's" : "the target's",
+         cpu.is_x86 ? "x86-64-v3" : "cortex-a76");
   }
-  const auto subtarget = known.subtarget(cpu.name, cpu.features);
-  std::vector<std::string> enabled;
+  const auto subtarget = subtarget_of(cpu);
+  std::vector<std::string>& enabled = cpu.enabled;
   for (const llvm::SubtargetFeatureKV& feature : subtarget->getEnabledProcessorFeatures())
     enabled.emplace_back(feature.Key);
   const auto has = [&](std::string_view feature) {
     return std::ranges::find(enabled, feature) != enabled.end();
   };
-  cpu.is_x86 = subtarget->getTargetTriple().isX86();
   if (cpu.is_x86 && !has("64bit")) fail("the CPU '{}' cannot run 64-bit code", name);
   cpu.has_fma = !cpu.is_x86 || has("fma");
   cpu.converts_f16 = !cpu.is_x86 || has("f16c");
@@ -84,15 +87,36 @@ Cpu describe(const Registry& known, const std::string& name) {
 }  // namespace
 
 const Cpu& cpu_named(const std::string& name) {
-  if (name.empty()) {
-    const char* chosen = std::getenv("FUSEWRIGHT_CPU");
-    return cpu_named(chosen != nullptr && *chosen != '\0' ? chosen : "native");
-  }
+  if (name.empty()) return cpu_named(chosen_name(name));
   const ForkGuard guard;
   Registry& known = registry();
   const SharedStateLock lock(known.mutex);
-  if (!known.cpus.contains(name)) known.cpus.emplace(name, describe(known, name));
-  return known.cpus.at(name);
+  if (!known.cpus.contains({name, ""})) known.cpus[{name, ""}] = describe(name, known.triple);
+  return known.cpus.at({name, ""});
+}
+
+const Cpu& standalone_cpu(const std::string& name, const std::string& system) {
+  const ForkGuard guard;
+  Registry& known = registry();
+  const llvm::Triple triple(llvm::Triple::normalize(system.empty() ? known.triple : system));
+  const bool is_x86 = triple.getArch() == llvm::Triple::x86_64;
+  if ((!is_x86 && triple.getArch() != llvm::Triple::aarch64) || !triple.isOSLinux() ||
+      triple.isX32() || triple.getEnvironment() == llvm::Triple::GNUILP32)
+    fail("the target must be x86_64-linux-gnu or aarch64-linux-gnu, not '{}'", system);
+  if (name == "native" && triple.getArch() != llvm::Triple(known.triple).getArch())
+    fail("the CPU 'native' is this machine's, which is not {}", system);
+  const std::string baseline = is_x86 ? "x86-64" : "generic";
+  const std::pair key(!name.empty() ? name : (system.empty() ? "native" : baseline), triple.str());
+  const SharedStateLock lock(known.mutex);
+  if (known.cpus.contains(key)) return known.cpus.at(key);
+  llvm::InitializeAllTargetInfos();
+  llvm::InitializeAllTargets();
+  llvm::InitializeAllTargetMCs();
+  llvm::InitializeAllAsmPrinters();
+  llvm::InitializeAllAsmParsers();
+  Cpu cpu = describe(key.first, key.second);
+  cpu.stands_alone = true;
+  return known.cpus[key] = std::move(cpu);
 }
 
 std::shared_ptr<llvm::TargetMachine> borrow_machine(const Cpu& cpu) {
@@ -110,9 +134,9 @@ std::shared_ptr<llvm::TargetMachine> borrow_machine(const Cpu& cpu) {
   llvm::TargetOptions options;
   // A multiply and an add from two nodes must never become one FMA.
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return {known.target->createTargetMachine(known.triple, cpu.name, cpu.features, options,
-                                            llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                            llvm::CodeGenOptLevel::Less),
+  return {llvm_target(cpu.triple)
+              .createTargetMachine(cpu.triple, cpu.name, cpu.features, options, llvm::Reloc::PIC_,
+                                   llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less),
           give_back};
 }
 

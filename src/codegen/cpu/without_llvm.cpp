@@ -1,6 +1,7 @@
 // Stands in for the CPU compiler in a build without LLVM, which runs on the reference interpreter.
 
 #include "codegen/cpu/compiler.h"
+#include "codegen/cpu/objects/archive.h"
 #include "process/fail.h"
 
 namespace fusewright::detail::cpu {
@@ -15,6 +16,15 @@ namespace {
 const Cpu& cpu_named(const std::string& /*name*/) {
   static const auto* const interpreter = new Cpu{"reference interpreter", ""};
   return *interpreter;
+}
+
+const Cpu& standalone_cpu(const std::string& /*name*/, const std::string& /*system*/) { refuse(); }
+std::string archived_phase(std::size_t /*kernel*/, std::size_t /*phase*/) { refuse(); }
+host::Word lacks_instructions(host::Script& /*script*/, const Cpu& /*cpu*/) { refuse(); }
+std::string make_archive(const std::string& /*name*/, const host::Script& /*script*/,
+                         const std::vector<const Kernel*>& /*kernels*/,
+                         std::string_view /*constants*/, const Cpu& /*cpu*/) {
+  refuse();
 }
 
 bool can_compile() { return false; }

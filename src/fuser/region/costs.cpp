@@ -4,14 +4,13 @@
 #include <cmath>
 #include <set>
 
+#include "fuser/region/block_sizes.h"
 #include "fuser/region/draft.h"
 #include "kernel/strided.h"
 
 namespace fusewright::detail {
 namespace {
 
-/// Up to this many threads, the order of a region's sums does not depend on how many there are.
-constexpr std::int64_t least_tasks = 8;
 constexpr std::int64_t most_tasks = 64;
 /// What it costs to read a shared byte again, beside one from main memory, while few are shared.
 constexpr double cached_share = 0.25;
@@ -138,29 +137,7 @@ Verdict in_parallel(const Traffic& traffic, Blocking blocking, const Target& tar
 }  // namespace
 
 std::int64_t Blocking::block_rows(const SizeBindings& sizes) const {
-  const std::int64_t count = std::max<std::int64_t>(rows.substitute(sizes).example(), 1);
-  const std::int64_t fitting =
-      block_bytes / std::max<std::int64_t>(row_bytes.substitute(sizes).example(), 1);
-  const std::int64_t height = std::max<std::int64_t>(fitting / least_rows, 1) * least_rows;
-  if (columns || !is_parallel) return std::min(count, height);
-  // Few blocks should divide evenly among the threads.
-  const std::int64_t sharers = std::max(
-      workers, ceil_div(least_tasks, std::max<std::int64_t>(
-                                         element_count(batch).substitute(sizes).example(), 1)));
-  const std::int64_t blocks =
-      std::max<std::int64_t>((count / height + sharers / 2) / sharers, 1) * sharers;
-  return std::min(count, std::max(least_rows, round_up(ceil_div(count, blocks), row_step())));
-}
-
-std::int64_t Blocking::tasks(const SizeBindings& sizes) const {
-  return element_count(batch).substitute(sizes).example() *
-         (workers > 0 ? workers : ceil_div(rows.substitute(sizes).example(), block_rows(sizes)));
-}
-
-SizeBindings Blocking::sizes_of(std::int64_t row_count, std::int64_t column_count) const {
-  const bool is_round = columns && is_multiple_of(*columns, column_step);
-  return {{block_rows_name, row_count},
-          {block_columns_name, is_round ? column_count / column_step : column_count}};
+  return rows_in_block(*this, sizes);
 }
 
 Verdict judge(const Survey& survey, const Draft& draft) {

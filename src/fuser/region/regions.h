@@ -34,9 +34,6 @@ struct Blocking {
   std::int64_t row_step() const { return least_rows % 8 == 0 ? least_rows / 8 : least_rows; }
   /// Names that `sizes` lacks count as their examples.
   std::int64_t block_rows(const SizeBindings& sizes = {}) const;
-  std::int64_t tasks(const SizeBindings& sizes = {}) const;
-  /// The named sizes of a block with so many rows and columns.
-  SizeBindings sizes_of(std::int64_t row_count, std::int64_t column_count) const;
 };
 
 /// An operand or a result of a region.

@@ -122,12 +122,9 @@ class CpuBackend final : public Backend {
 
   Target target(const JitOptions& options) const override {
     require_spare_memory();
-    const cpu::Cpu& chosen = cpu::cpu_named(options.cpu);
-    return {.library = onednn::version().empty() ? Library::none : Library::onednn,
-            .generates_products = true,
-            .vector_bits = chosen.vector_bits,
-            .vector_registers = chosen.is_x86 && chosen.vector_bits < 512 ? 16 : 32,
-            .threads = thread_count(options.threads)};
+    Target chosen = target_for(cpu::cpu_named(options.cpu), thread_count(options.threads));
+    chosen.library = onednn::version().empty() ? Library::none : Library::onednn;
+    return chosen;
   }
 
   std::string code_key(const JitOptions& options) const override {

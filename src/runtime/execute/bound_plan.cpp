@@ -5,9 +5,6 @@
 namespace fusewright::detail {
 namespace {
 
-/// In elements times their cost: about ten microseconds, below which waking a thread does not pay.
-constexpr double work_per_thread = 150'000;
-
 double work_of(const Launch& launch, const Step& step, const SizeBindings& sizes) {
   const auto count_of = [&](const Shape& shape) {
     double count = 1;
@@ -39,7 +36,7 @@ BoundPlan::BoundPlan(const Plan& plan, const PlanCode& code, const Machine& mach
     most_buffers_ = std::max(most_buffers_, binding.step->buffers.size());
     checks_indices_ = checks_indices_ || binding.step->fault_buffer() >= 0;
     // All threads or one, since libgomp ends and starts threads whenever the team's size changes.
-    if (tasks > 1 && machine.threads > 1 && work_of(launch, step, sizes) >= 2 * work_per_thread)
+    if (tasks > 1 && machine.threads > 1 && work_of(launch, step, sizes) >= least_shared_work)
       binding.threads = machine.threads;
     if (const auto* call = std::get_if<LibraryCall>(&step)) {
       binding.code = backend_of(machine.device)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuser/plan.h"
+#include "fuser/plan_sizes.h"
 #include "process/interrupt.h"
 #include "runtime/tensor/backend.h"
 

@@ -155,8 +155,8 @@ Binder load_plan(Plan plan, Device device, const JitOptions& options) {
   const auto loaded = std::make_shared<const LoadedPlan>(LoadedPlan{
       std::move(plan), {device, options, thread_count(options.threads)}, std::move(code)});
   return [loaded](const SizeBindings& sizes) {
-    return std::make_unique<PlanExecutor>(loaded,
-                                          loaded->plan.all_sizes(sizes, loaded->machine.threads));
+    return std::make_unique<PlanExecutor>(
+        loaded, with_derived_sizes(loaded->plan, sizes, loaded->machine.threads));
   };
 }
 

@@ -162,7 +162,7 @@ class BoundLoop final : public LoadedKernel {
 
   Part bind(const Plan& plan, const PlanCode& code, const Machine& machine,
             const SizeBindings& given) {
-    const SizeBindings sizes = plan.all_sizes(given, machine.threads);
+    const SizeBindings sizes = with_derived_sizes(plan, given, machine.threads);
     const std::size_t first_slot = slot_bytes_.size();
     for (const Dim& bytes : plan.slot_bytes) slot_bytes_.push_back(bytes.substitute(sizes).value());
     return {BoundPlan(plan, code, machine, sizes), first_slot};

@@ -15,11 +15,6 @@
 namespace fusewright::detail {
 namespace {
 
-/// Ranges of columns are rounded outward, so that blocks come in no more widths than this.
-constexpr std::int64_t most_widths = 128;
-/// In bytes of temporaries. For less, waking the other threads does not pay.
-constexpr std::int64_t least_shared_bytes = 64 << 10;
-
 /// Where a block lies: along the batch axes, the rows, the columns and the workers.
 using Corner = std::vector<std::int64_t>;
 
@@ -34,15 +29,16 @@ class BoundRegion final : public LoadedKernel {
         machine_(machine),
         block_machine_{machine.device, machine.options,
                        blocking_.is_parallel ? 1 : machine.threads},
-        largest_(region.largest_block(sizes)),
+        largest_(with_largest_block(region, sizes)),
         start_(region.start, code.back(), block_machine_, sizes),
         batch_(values_of(substitute(blocking_.batch, sizes))),
         rows_(blocking_.rows.substitute(sizes).value()),
         columns_(blocking_.columns.value_or(0).substitute(sizes).value()),
         block_rows_(blocking_.block_rows(sizes)),
-        tasks_(blocking_.tasks(sizes)),
-        block_bytes_(region.block_bytes(sizes)),
-        at_once_(region.blocks_at_once(machine.threads, sizes)) {
+        tasks_(tasks_of(blocking_, sizes)),
+        block_bytes_(block_bytes(region, sizes)),
+        at_once_(is_worth_sharing(blocking_, sizes) ? blocks_at_once(region, sizes, machine.threads)
+                                                    : 1) {
     for (const Dim& bytes : region.body.slot_bytes)
       slot_bytes_.push_back(bytes.substitute(largest_).value());
     for (const Access& access : region.accesses) {
@@ -52,9 +48,6 @@ class BoundRegion final : public LoadedKernel {
                            return size * stride.substitute(sizes).value();
                          })});
     }
-    const std::int64_t all_bytes = blocking_.row_bytes.substitute(sizes).value() * rows_;
-    if (all_bytes * element_count(blocking_.batch).substitute(sizes).value() < least_shared_bytes)
-      at_once_ = 1;
   }
 
   void launch(const BoundLaunch& launch, void* const* given) const override {
@@ -145,7 +138,7 @@ class BoundRegion final : public LoadedKernel {
         begin = std::min(begin, bound(ends - 1, row));
         end = std::max(end, bound(ends, row));
       }
-      const std::int64_t step = round_up(ceil_div(region_.columns_, most_widths), column_step);
+      const std::int64_t step = range_step(region_.columns_);
       first_column() = begin / step * step;
       return std::min(round_up(end, step), region_.columns_) - first_column();
     }
@@ -194,8 +187,7 @@ class BoundRegion final : public LoadedKernel {
     const std::scoped_lock lock(mutex_);
     if (const auto known = bodies_.find({rows, columns}); known != bodies_.end())
       return known->second;
-    SizeBindings sizes = largest_;
-    for (const auto& [name, size] : blocking_.sizes_of(rows, columns)) sizes[name] = size;
+    const SizeBindings sizes = with_block(blocking_, largest_, rows, columns);
     return bodies_.try_emplace({rows, columns}, region_.body, code_, block_machine_, sizes)
         .first->second;
   }

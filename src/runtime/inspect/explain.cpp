@@ -4,6 +4,7 @@
 #include <set>
 
 #include "autodiff/backward.h"
+#include "fuser/plan_sizes.h"
 #include "process/float_mode.h"
 #include "runtime/execute/executor.h"
 #include "runtime/inspect/inspect.h"
@@ -203,7 +204,7 @@ Explanation explain(const Compilation& compilation) {
   Explanation explanation;
   add_steps(plan, explanation);
   explanation.not_blocked = plan.not_blocked;
-  explanation.temporary_bytes = plan.arena_bytes();
+  explanation.temporary_bytes = arena_bytes(plan, SizeBindings());
   explanation.saved = saved_for_backward(compilation);
   return explanation;
 }

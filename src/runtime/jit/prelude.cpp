@@ -17,17 +17,6 @@
 namespace fusewright::detail {
 namespace {
 
-/// A graph in two parts. The first takes the weights. The second takes all of the graph's inputs,
-/// and then the results of the first.
-struct Halves {
-  std::vector<int> weights;
-  Trace before;
-  Trace rest;
-};
-
-/// How much of the work on an input is worth keeping.
-enum class Keep : std::uint8_t { nothing, conversions, everything };
-
 std::vector<Keep> what_to_keep(const Compilation& function) {
   const Recording& recording = function.recording;
   std::vector<Keep> keep(recording.trace.inputs.size());
@@ -42,7 +31,68 @@ std::vector<Keep> what_to_keep(const Compilation& function) {
   return keep;
 }
 
-Halves split(const Graph& graph, std::vector<Keep> keep, const Target& target) {
+class Prelude {
+ public:
+  using Results = std::shared_ptr<const std::vector<Tensor>>;
+
+  Prelude(const Halves& halves, std::unique_ptr<Executable> executable, Device device)
+      : weights_(halves.weights), executable_(std::move(executable)), device_(device) {
+    for (const Value& output : halves.before.outputs)
+      types_.emplace_back(values_of(output.shape()), output.dtype());
+  }
+
+  Results results(std::span<const Argument> inputs) {
+    // A graph must find the weights as they are each time that it runs.
+    if (cuda::CallScope(device_).is_captured()) return compute(inputs);
+    const auto stamp_at = [&](std::size_t i) { return stamp_of(*inputs[weights_[i]].tensor); };
+    return results_.get(weights_.size(), stamp_at, [&] {
+      Results fresh = compute(inputs);
+      // Later calls may be on other streams.
+      device_.synchronize();
+      return fresh;
+    });
+  }
+
+ private:
+  Results compute(std::span<const Argument> inputs) const {
+    auto fresh = std::make_shared<std::vector<Tensor>>();
+    for (const auto& [shape, dtype] : types_)
+      fresh->push_back(allocate_tensor(shape, dtype, device_));
+    std::vector<Argument> weights = mapped(weights_, [&](int input) { return inputs[input]; });
+    executable_->run(weights, *fresh);
+    return fresh;
+  }
+
+  std::vector<int> weights_;
+  std::unique_ptr<Executable> executable_;
+  Device device_;
+  std::vector<std::pair<Sizes, DType>> types_;
+  Derived<std::vector<Tensor>> results_;
+};
+
+class AfterPrelude final : public Executable {
+ public:
+  AfterPrelude(std::shared_ptr<Prelude> prelude, std::unique_ptr<Executable> rest)
+      : prelude_(std::move(prelude)), rest_(std::move(rest)) {}
+
+  void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
+    const Prelude::Results prepared = prelude_->results(inputs);
+    CallMemory memory;
+    std::pmr::vector<Argument> all(&memory);
+    all.reserve(inputs.size() + prepared->size());
+    all.assign(inputs.begin(), inputs.end());
+    all.insert(all.end(), prepared->begin(), prepared->end());
+    rest_->run(all, outputs);
+  }
+
+ private:
+  std::shared_ptr<Prelude> prelude_;
+  std::unique_ptr<Executable> rest_;
+};
+
+}  // namespace
+
+Halves split_off_prelude(const Graph& graph, std::vector<Keep> keep, const Target& target) {
   std::vector<bool> is_converted_for_library(graph.size());
   for (int node = 0; node < graph.size(); ++node) {
     if (!goes_to_onednn(graph[node], target)) continue;
@@ -111,67 +161,6 @@ Halves split(const Graph& graph, std::vector<Keep> keep, const Target& target) {
   return halves;
 }
 
-class Prelude {
- public:
-  using Results = std::shared_ptr<const std::vector<Tensor>>;
-
-  Prelude(const Halves& halves, std::unique_ptr<Executable> executable, Device device)
-      : weights_(halves.weights), executable_(std::move(executable)), device_(device) {
-    for (const Value& output : halves.before.outputs)
-      types_.emplace_back(values_of(output.shape()), output.dtype());
-  }
-
-  Results results(std::span<const Argument> inputs) {
-    // A graph must find the weights as they are each time that it runs.
-    if (cuda::CallScope(device_).is_captured()) return compute(inputs);
-    const auto stamp_at = [&](std::size_t i) { return stamp_of(*inputs[weights_[i]].tensor); };
-    return results_.get(weights_.size(), stamp_at, [&] {
-      Results fresh = compute(inputs);
-      // Later calls may be on other streams.
-      device_.synchronize();
-      return fresh;
-    });
-  }
-
- private:
-  Results compute(std::span<const Argument> inputs) const {
-    auto fresh = std::make_shared<std::vector<Tensor>>();
-    for (const auto& [shape, dtype] : types_)
-      fresh->push_back(allocate_tensor(shape, dtype, device_));
-    std::vector<Argument> weights = mapped(weights_, [&](int input) { return inputs[input]; });
-    executable_->run(weights, *fresh);
-    return fresh;
-  }
-
-  std::vector<int> weights_;
-  std::unique_ptr<Executable> executable_;
-  Device device_;
-  std::vector<std::pair<Sizes, DType>> types_;
-  Derived<std::vector<Tensor>> results_;
-};
-
-class AfterPrelude final : public Executable {
- public:
-  AfterPrelude(std::shared_ptr<Prelude> prelude, std::unique_ptr<Executable> rest)
-      : prelude_(std::move(prelude)), rest_(std::move(rest)) {}
-
-  void run(std::span<const Argument> inputs, std::span<const Tensor> outputs) const override {
-    const Prelude::Results prepared = prelude_->results(inputs);
-    CallMemory memory;
-    std::pmr::vector<Argument> all(&memory);
-    all.reserve(inputs.size() + prepared->size());
-    all.assign(inputs.begin(), inputs.end());
-    all.insert(all.end(), prepared->begin(), prepared->end());
-    rest_->run(all, outputs);
-  }
-
- private:
-  std::shared_ptr<Prelude> prelude_;
-  std::unique_ptr<Executable> rest_;
-};
-
-}  // namespace
-
 Binder load_with_prelude(const Compilation& function) {
   const std::vector<Keep> keep = what_to_keep(function);
   const auto is_kept = [](Keep work) { return work != Keep::nothing; };
@@ -179,7 +168,7 @@ Binder load_with_prelude(const Compilation& function) {
   const Target target = backend_of(function.device).target(function.options);
   Graph graph = simplify(Graph(function.recording.trace));
   if (const Rewritten widened = widen_products(graph, target)) graph = simplify(*widened);
-  const Halves halves = split(with_own_outputs(graph), keep, target);
+  const Halves halves = split_off_prelude(with_own_outputs(graph), keep, target);
   if (halves.before.outputs.empty()) return {};
 
   const auto load = [&](const Trace& trace, const std::vector<Layout>& layouts,

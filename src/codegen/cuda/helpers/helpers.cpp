@@ -40,12 +40,15 @@ bool is_reserved(const std::string& name) {
   }
   const bool looks_like_macro =
       name.size() > 3 && std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
-  return looks_like_macro || name.starts_with("cuda") ||
-         reserved_words.find(" " + name + " ") != std::string_view::npos ||
+  return looks_like_macro || name.starts_with("cuda") || is_keyword(name) ||
          std::ranges::count(helpers(), name, &Helper::name) > 0;
 }
 
 }  // namespace
+
+bool is_keyword(const std::string& name) {
+  return reserved_words.find(" " + name + " ") != std::string_view::npos;
+}
 
 bool has_word(std::string_view text, std::string_view word) {
   const auto is_inside_word = [&](std::size_t position) {

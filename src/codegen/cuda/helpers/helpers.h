@@ -25,4 +25,7 @@ std::string helpers_used_by(std::string_view code);
 /// A form of `name` that is no keyword, built-in, helper or likely macro of CUDA C.
 std::string safe_identifier(const std::string& name);
 
+/// Of C, C++ or CUDA, or a name that their compilers predefine.
+bool is_keyword(const std::string& name);
+
 }  // namespace fusewright::detail::cuda

@@ -4,25 +4,13 @@
 #include "process/fail.h"
 #include "runtime/cuda/cublas/calls.h"
 #include "runtime/cuda/cublas/library.h"
+#include "runtime/cuda/cublas/types.h"
 
 namespace fusewright::detail::cuda {
 namespace {
 
-// From cublas_api.h and library_types.h.
-constexpr int compute_f32 = 68;
-constexpr int compute_f64 = 70;
-constexpr int compute_tf32 = 77;
+// From cublas_api.h.
 constexpr int default_algorithm = -1;
-
-int data_type_of(DType dtype) {
-  if (is_half(dtype)) return dtype == f16 ? 2 : 14;
-  return dtype == f32 ? 0 : 1;
-}
-
-int compute_type_of(DType dtype, bool allows_tf32) {
-  if (dtype == f64) return compute_f64;
-  return dtype == f32 && allows_tf32 ? compute_tf32 : compute_f32;
-}
 
 class MatmulCall final : public LoadedKernel {
  public:
@@ -33,13 +21,10 @@ class MatmulCall final : public LoadedKernel {
         compute_type_(compute_type_of(call.operand_dtype, allows_tf32)),
         accumulates_(call.accumulates),
         gemm_(call) {
-    // One call covers one axis of the batch, so the longest goes last.
-    std::ranges::stable_sort(gemm_.batch, {}, &Gemm::BatchAxis::count);
-    for (const std::int64_t size :
-         {gemm_.rows, gemm_.columns, gemm_.depth, gemm_.operands[0].leading,
-          gemm_.operands[1].leading, gemm_.leading, gemm_.batch.back().count}) {
-      if (!std::in_range<int>(size))
-        fail("{}: a size of {} is too large for cuBLAS", call.str(), size);
+    for (const Dim& size : {gemm_.rows, gemm_.columns, gemm_.depth, gemm_.operands[0].leading,
+                            gemm_.operands[1].leading, gemm_.leading, gemm_.batch.back().count}) {
+      if (!std::in_range<int>(size.value()))
+        fail("{}: a size of {} is too large for cuBLAS", call.str(), size.str());
     }
   }
 
@@ -49,7 +34,7 @@ class MatmulCall final : public LoadedKernel {
     const auto scale = [&](int i) {
       return dtype_ == f64 ? static_cast<const void*>(&wide_scales[i]) : &narrow_scales[i];
     };
-    const auto as_int = [](std::int64_t size) { return static_cast<int>(size); };
+    const auto as_int = [](const Dim& size) { return static_cast<int>(size.value()); };
     const auto& [a, b] = gemm_.operands;
     const auto& [count, strides] = gemm_.batch.back();
     const int type = data_type_of(operand_dtype_);
@@ -62,21 +47,22 @@ class MatmulCall final : public LoadedKernel {
     }
     const std::scoped_lock lock(api.mutex);
     const Handle handle = api.handle_for(gpu_);
-    for (std::int64_t first = 0; first < gemm_.batch_size(); first += count) {
+    for (std::int64_t first = 0; first < gemm_.batch_size(); first += count.value()) {
       const std::array offsets = gemm_.offsets_of(first);
       const auto matrix = [&](int array) {
         return static_cast<std::byte*>(buffers[array]) +
                offsets[array] * size_of(array == 2 ? dtype_ : operand_dtype_);
       };
       // cuBLAS is column-major, so it is asked for the transposed product.
-      api.check(gpu_,
-                api.multiply(handle, b.is_transposed ? 1 : 0, a.is_transposed ? 1 : 0,
-                             as_int(gemm_.columns), as_int(gemm_.rows), as_int(gemm_.depth),
-                             scale(0), matrix(1), type, as_int(b.leading), strides[1], matrix(0),
-                             type, as_int(a.leading), strides[0], scale(accumulates_ ? 0 : 1),
-                             matrix(2), data_type_of(dtype_), as_int(gemm_.leading), strides[2],
-                             as_int(count), compute_type_, default_algorithm),
-                "matmul");
+      api.check(
+          gpu_,
+          api.multiply(handle, b.is_transposed ? 1 : 0, a.is_transposed ? 1 : 0,
+                       as_int(gemm_.columns), as_int(gemm_.rows), as_int(gemm_.depth), scale(0),
+                       matrix(1), type, as_int(b.leading), strides[1].value(), matrix(0), type,
+                       as_int(a.leading), strides[0].value(), scale(accumulates_ ? 0 : 1),
+                       matrix(2), data_type_of(dtype_), as_int(gemm_.leading), strides[2].value(),
+                       as_int(count), compute_type_, default_algorithm),
+          "matmul");
     }
   }
 
@@ -86,13 +72,13 @@ class MatmulCall final : public LoadedKernel {
     const bool is_dense =
         gemm_.leading == gemm_.columns && gemm_.batch.size() == 1 &&
         (gemm_.batch_size() == 1 || gemm_.batch[0].strides[2] == gemm_.rows * gemm_.columns);
-    const std::int64_t rows = gemm_.batch_size() * gemm_.rows;
+    const std::int64_t rows = gemm_.batch_size() * gemm_.rows.value();
     const std::int64_t together = is_dense ? rows : 1;
     for (std::int64_t row = 0; row < rows; row += together) {
-      const std::int64_t offset =
-          gemm_.offsets_of(row / gemm_.rows)[2] + row % gemm_.rows * gemm_.leading;
+      const std::int64_t offset = gemm_.offsets_of(row / gemm_.rows.value())[2] +
+                                  row % gemm_.rows.value() * gemm_.leading.value();
       gpu_.check(driver().fill(on_device(result + offset * size_of(dtype_)), 0,
-                               together * gemm_.columns * size_of(dtype_), gpu_.stream()),
+                               together * gemm_.columns.value() * size_of(dtype_), gpu_.stream()),
                  "matmul");
     }
   }
