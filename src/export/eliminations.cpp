@@ -3,7 +3,7 @@
 
 #include <fusewright/ops.h>
 
-#include "export/frozen.h"
+#include "export/rewrites.h"
 #include "graph/loops/tracing.h"
 
 namespace fusewright::detail {

@@ -6,6 +6,7 @@
 
 #include "codegen/cpu/compiler.h"
 #include "export/c_names.h"
+#include "export/rewrites.h"
 #include "graph/passes/instantiate.h"
 #include "graph/passes/simplify.h"
 #include "process/fail.h"
@@ -139,7 +140,9 @@ FrozenProgram freeze(const std::string& name, const Recording& recording,
   }
   for (const Update& update : updates) keep[update.input] = Keep::nothing;
   if (fuse && updates.size() < recording.captured.size()) {
-    const Halves halves = split_off_prelude(with_own_outputs(simplify(Graph(trace))), keep, target);
+    Graph graph = simplify(Graph(trace));
+    if (target.generates_products) graph = simplify(with_convolutions_by_rows(graph, target));
+    const Halves halves = split_off_prelude(with_own_outputs(graph), keep, target);
     run_prelude(halves, contents);
     trace = halves.rest;
   }

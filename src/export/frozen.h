@@ -49,7 +49,4 @@ struct FrozenProgram {
 FrozenProgram freeze(const std::string& name, const Recording& recording,
                      const std::vector<std::string>& state_names, const Target& target, bool fuse);
 
-/// The same graph with loops in place of factorisations and substitutions, which need a library.
-Graph with_eliminations_as_loops(const Graph& graph);
-
 }  // namespace fusewright::detail

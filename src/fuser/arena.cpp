@@ -88,7 +88,7 @@ class Placer {
   int take_slot(const Dim& bytes) {
     const auto candidate = free_slots_.lower_bound(bytes.example());
     if (candidate != free_slots_.end() &&
-        (plan_.slot_bytes[candidate->second] - bytes).is_constant()) {
+        is_never_negative(plan_.slot_bytes[candidate->second] - bytes)) {
       return free_slots_.extract(candidate).mapped();
     }
     plan_.slot_bytes.push_back(bytes);

@@ -55,11 +55,21 @@ output loss, y)")
 }
 
 TEST_P(Exports, HoldTheirWeightsAndConvolve) {
-  nn::Sequential net(nn::Conv2d(2, 4, 3), nn::BatchNorm(4), nn::Conv2d(4, 20, 2),
+  nn::Sequential net(nn::Conv2d(2, 24, 3), nn::BatchNorm(24), nn::Conv2d(24, 20, 2),
                      nn::Linear(5, 33));
   net.eval();
   const Program program = trace(net, {{"images", f32, {"N", 2, 8, 8}}}).with_gradients({"images"});
   expect_same(program, {{random_tensor({1, 2, 8, 8})}, {random_tensor({many(48), 2, 8, 8})}}, true);
+}
+
+TEST_P(Exports, ConvolveWithPaddingStridesAndGaps) {
+  const Tensor weight = random_tensor({32, 16, 3, 4}, f64);
+  const auto convolve = [&](const Value& x) {
+    return conv2d(x, weight, {}, {1, 2}, {2, 1}, {2, 3});
+  };
+  for (const Dim& height : {Dim("H"), Dim(5)})
+    expect_same(trace(convolve, {{"x", f64, {"N", 16, height, 13}}}),
+                {{random_tensor({2, 16, 5, 13}, f64)}}, true);
 }
 
 TEST_P(Exports, MultiplyBatchesOfAnyDepth) {
