@@ -63,6 +63,12 @@ def test_a_whole_program_prints_what_its_comment_says_and_the_commands_run(page,
     assert "__global__" in output_of("unset LD_LIBRARY_PATH\n" + commands, tmp_path)
 
 
+def test_the_commands_that_export_run(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (commands,) = blocks(ROOT / "docs/export.md", "sh")
+    assert "have the energy 63.25" in output_of(commands, tmp_path)
+
+
 def test_every_cpp_fragment_runs(tmp_path):
     source = (Path(__file__).parent / "manual.cpp.in").read_text()
     for page in ROOT.glob("docs/*.md"):
