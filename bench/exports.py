@@ -20,6 +20,7 @@ from models import lenet
 from onnx_models import export_resnet, minilm_file
 from peers import engines
 from peers.inputs import inputs_for
+from torch.utils.dlpack import from_dlpack
 from torch_workloads import WORKLOADS
 
 ROUNDS = 11
@@ -53,7 +54,7 @@ def exported_call(
         for size, value in zip(spec.shape, x.shape, strict=True)
         if not isinstance(size, int)
     }
-    outputs = [torch.from_dlpack(x).zero_() for x in program.run(inputs)]
+    outputs = [from_dlpack(x).zero_() for x in program.run(inputs)]
     library.model_workspace_bytes.restype = ctypes.c_size_t
     room = torch.empty(library.model_workspace_bytes(*named.values(), 1), dtype=torch.uint8)
     *arrays, workspace = (ctypes.c_void_p(x.data_ptr()) for x in [*inputs, *outputs, room])
@@ -84,12 +85,11 @@ def compare_workloads(folder: Path) -> None:
         program = fw.parse_graph(through_jit.func.dump("graph", *inputs))
         call, outputs = exported_call(program, inputs, folder)
         expected = list(through_jit())
-        same = all(map(torch.equal, outputs, map(torch.from_dlpack, expected)))
+        same = all(map(torch.equal, outputs, map(from_dlpack, expected)))
         ours, theirs = interleaved(call, through_jit)
         ratios.append(ours / theirs)
-        print(
-            f"| {workload.name} | {1e3 * ours:.3g} | {1e3 * theirs:.3g} | {ratios[-1]:.2f} | {same} |"
-        )
+        times = f"{1e3 * ours:.3g} | {1e3 * theirs:.3g} | {ratios[-1]:.2f}"
+        print(f"| {workload.name} | {times} | {same} |")
     print(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.2f} | |\n")
 
 
@@ -130,11 +130,9 @@ def measure_lenet(folder: Path) -> None:
     (folder / "main.c").write_text(LENET_PROGRAM)
     subprocess.run(["cc", folder / "main.c", archive, "-lm", "-o", binary], check=True)
     run = functools.partial(subprocess.check_output, [binary])
-    assert abs(float(run()) - net(images)[0, 0].item()) < 1e-5
-    weights = sum(x.nbytes for x in net.parameters())
-    print(
-        f"\nA C program with LeNet has {(binary.stat().st_size - weights) / 1e3:.0f} kB beyond its weights."
-    )
+    numpy.testing.assert_allclose(float(run()), net(images)[0, 0].item(), atol=1e-5)
+    code = binary.stat().st_size - sum(x.nbytes for x in net.parameters())
+    print(f"\nA C program with LeNet has {code / 1e3:.0f} kB beyond its weights.")
     print(f"It starts, gives a result and ends in {1e3 * interleaved(run)[0]:.2f} ms.")
 
 

@@ -8,6 +8,8 @@ import numpy
 from peers.transforms import Arguments, normal, single
 
 OSCILLATOR_STEPS = 20000
+LARGEST_MISS, LARGEST_SQUARED_RESIDUAL = 1e-12, 1e-20
+ESCAPED_SQUARE, MOST_ORBIT_STEPS = 4, 100
 
 
 def _rk4(f: Callable[..., Sequence[Any]], y: Sequence[Any], dt: float) -> tuple[Any, ...]:
@@ -64,7 +66,7 @@ def kepler(m: Any, anomaly: Any, eccentricity: Any) -> Any:
             return x - e * m.sin(x) - a
 
         return m.while_loop(
-            lambda x: m.abs(miss(x)) > 1e-12, lambda x: x - miss(x) / (1 - e * m.cos(x)), a
+            lambda x: m.abs(miss(x)) > LARGEST_MISS, lambda x: x - miss(x) / (1 - e * m.cos(x)), a
         )
 
     return m.vmap(solve)(anomaly, eccentricity)
@@ -134,7 +136,7 @@ def mandelbrot(m: Any, real: Any, imaginary: Any) -> Any:
     def escape(a: Any, b: Any) -> Any:
         def goes_on(state: Any) -> Any:
             x, y, count = state
-            return (x * x + y * y < 4) & (count < 100)
+            return (x * x + y * y < ESCAPED_SQUARE) & (count < MOST_ORBIT_STEPS)
 
         def step(state: Any) -> Any:
             x, y, count = state
@@ -171,7 +173,7 @@ def conjugate_gradients(m: Any, right: Any) -> Any:
         return x + stride * p, r, r + m.sum(r * r) / size * p, m.sum(r * r)
 
     start = m.zeros_like(right), right, right, m.sum(right * right)
-    return m.while_loop(lambda state: state[3] > 1e-20, step, start)[0]
+    return m.while_loop(lambda state: state[3] > LARGEST_SQUARED_RESIDUAL, step, start)[0]
 
 
 def _uniform(low: float, high: float, *shape: int, dtype: type = numpy.float64) -> Any:

@@ -26,6 +26,7 @@ NamedVariables variables_of(Program& program, bool only_parameters) {
 
 void bind_programs(nb::module_& module) {
   nb::class_<TensorSpec>(module, "Spec")
+      .def(nb::init<std::string, DType, Shape>())
       .def_ro("name", &TensorSpec::name)
       .def_ro("dtype", &TensorSpec::dtype)
       .def_ro("shape", &TensorSpec::shape);
@@ -70,6 +71,11 @@ void bind_programs(nb::module_& module) {
             return self.export_library(name, folder, {device, cpu, target});
           },
           WithoutGil());
+  module.def("trace", [](const std::function<std::vector<Value>(std::vector<Value>)>& f,
+                         const std::vector<TensorSpec>& inputs,
+                         const std::vector<std::string>& output_names) {
+    return detail::trace(f, inputs, output_names);
+  });
   module.def("load", nb::overload_cast<const std::filesystem::path&, Device>(load), WithoutGil());
   module.def("parse_graph", parse_graph);
   module.def("parse_onnx", [](const nb::bytes& bytes, const std::string& source_name) {

@@ -36,7 +36,7 @@ from fusewright._dtypes import bf16, bool_, f16, f32, f64, i8, i16, i32, i64, u8
 from fusewright._inspect import dump, explain
 from fusewright._jit import Function, jit
 from fusewright._loops import checkpoint, cond, fori_loop, scan, while_loop
-from fusewright._program import Program, TensorSpec, load, parse_graph, parse_onnx
+from fusewright._program import Program, TensorSpec, load, parse_graph, parse_onnx, trace
 from fusewright._streams import stream
 from fusewright._value import Value, assign
 from fusewright._vmap import vmap
@@ -57,7 +57,7 @@ __all__ = [
     "clear_caches", "cond", "custom_jvp", "custom_vjp", "dump", "explain", "f16", "f32", "f64",
     "fori_loop", "grad", "gradcheck", "gradients", "hessian", "i8", "i16", "i32", "i64", "info",
     "jacfwd", "jacrev", "jit", "jvp", "linalg", "load", "parse_graph", "parse_onnx", "scan", "seed",
-    "statistics", "stream", "u8", "value_and_grad", "vjp", "vmap", "while_loop",
+    "statistics", "stream", "trace", "u8", "value_and_grad", "vjp", "vmap", "while_loop",
 ]
 # fmt: on
 __all__ += ops.__all__

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
-from fusewright import _core
-from fusewright._core import Device, DType, Explanation, Size, Spec, Tensor, Variable
-from fusewright._dtypes import dtype_named
+from fusewright import _core, _tree
+from fusewright._aliases import Aliases
+from fusewright._core import Device, DType, Explanation, Node, Size, Spec, Tensor, Variable
+from fusewright._dtypes import dtype_named, to_dtype
 from fusewright._jit import emit_named, make_options
+from fusewright._tracing import keeping_rules, state, tracing
 from fusewright._value import Array, Operand, Value, to_node
 
 
@@ -41,10 +43,12 @@ def _in_order(
 
 
 class Program:
-    """What `load` returns."""
+    """What `load` and `trace` return."""
 
-    def __init__(self, program: _core.Program) -> None:
+    def __init__(self, program: _core.Program, rules: object = None) -> None:
         self._program = program
+        # Its graph refers to its custom rules only weakly.
+        self._rules = rules
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -105,14 +109,15 @@ class Program:
 
     def with_options(self, **options: Any) -> Program:
         """Takes the options of `jit`."""
-        return Program(self._program.with_options(make_options(**options)))
+        return Program(self._program.with_options(make_options(**options)), self._rules)
 
     def with_sizes(self, **sizes: int) -> Program:
-        return Program(self._program.with_sizes({name: Size(size) for name, size in sizes.items()}))
+        given = {name: Size(size) for name, size in sizes.items()}
+        return Program(self._program.with_sizes(given), self._rules)
 
     def with_gradients(self, *names: str) -> Program:
         """Adds an output `grad_NAME` for each input or parameter, of the first output's sum."""
-        return Program(self._program.with_gradients(names))
+        return Program(self._program.with_gradients(names), self._rules)
 
     def explain(self, device: Device | str = "cpu") -> Explanation:
         return self._program.explain(Device(str(device)))
@@ -134,6 +139,39 @@ class Program:
     ) -> list[Path]:
         """Writes a C library that needs no part of fusewright, and returns the files' paths."""
         return self._program.export_library(name, folder, device, cpu, target)
+
+
+def _declared(given: TensorSpec | Array, name: str) -> Spec:
+    if not isinstance(given, TensorSpec):
+        tensor = Tensor(given)
+        given = TensorSpec(name, tensor.dtype, tensor.shape)
+    shape = [Size.named(size) if isinstance(size, str) else Size(size) for size in given.shape]
+    return Spec(given.name, to_dtype(given.dtype), shape)
+
+
+def trace(
+    function: Callable[..., Any],
+    inputs: Sequence[TensorSpec | Array],
+    output_names: Sequence[str] = (),
+) -> Program:
+    """Records a function of arrays as a program. The arrays that it captures are its weights.
+
+    Each input is a `TensorSpec`, whose sizes may be names, or an example.
+    """
+    if isinstance(inputs, TensorSpec) or not isinstance(inputs, list | tuple):
+        raise TypeError("trace takes its inputs as a list, with a TensorSpec or an array for each")
+    names = _tree.argument_names(function, len(inputs))
+    specs = [_declared(x, name.replace(" ", "")) for x, name in zip(inputs, names, strict=True)]
+
+    def flat(nodes: Sequence[Node]) -> list[Node]:
+        with tracing():
+            returned = function(*(Value(node, Aliases(is_argument=True)) for node in nodes))
+            _tree.check_result(_tree.flatten(returned)[0])
+            return _tree.nodes_in(returned)
+
+    listed = [output_names] if isinstance(output_names, str) else list(output_names)
+    with keeping_rules():
+        return Program(_core.trace(flat, specs, listed), state.rules)
 
 
 def load(path: str | os.PathLike[str], device: Device | str = "cpu") -> Program:

@@ -181,7 +181,8 @@ class Value:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         fail(
-            f"NumPy cannot read {self} while it is traced; use fusewright's operations, such as take(array, index)"
+            f"NumPy cannot read {self} while it is traced; "
+            "use fusewright's operations, such as take(array, index)"
         )
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "codegen/cuda/helpers/helpers.h"
 #include "graph/shape.h"
@@ -18,8 +19,12 @@ bool is_taken_in_c(const std::string& name) {
   constexpr std::string_view macros =
       " complex errno I imaginary main math_errhandling noreturn NULL std stderr stdin stdout"
       " typeof_unqual ";
-  return cuda::is_keyword(name) || name.starts_with('_') || name.ends_with("_t") ||
-         macros.find(" " + name + " ") != std::string_view::npos;
+  // Such as INT64_MAX, PRId64, L_tmpnam and CUstream.
+  static const auto* const families = new std::regex(
+      "U?INT[0-9A-Z_]*_(MIN|MAX|WIDTH|C)|(SIZE|PTRDIFF|SIG_ATOMIC|WCHAR|WINT)_(MIN|MAX|WIDTH)|"
+      "(PRI|SCN)[a-zX].*|[LP]_[a-z]+|CU[a-z_].*|cu[A-Z].*|cublas.*");
+  return cuda::is_keyword(name) || std::regex_match(name, *families) || name.starts_with('_') ||
+         name.ends_with("_t") || macros.find(" " + name + " ") != std::string_view::npos;
 }
 
 bool is_in_c_library(const std::string& name) {

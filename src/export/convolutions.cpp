@@ -53,7 +53,7 @@ Value convolved_by_rows(const Node& node, const Target& target) {
   const Dim places = node.shape[2] * width;
   // A small image would fill its last vectors poorly, so the lanes then lie along the channels.
   constexpr std::int64_t most_places = 255;
-  const std::int64_t panel = 2 * target.vector_bits / (8 * size_of(node.dtype));
+  const std::int64_t panel = target.vector_bits / (8 * size_of(node.dtype)) * 2;
   const bool turns = magnitude(places) <= most_places && is_multiple_of(node.shape[1], panel);
   const Value lines = turns ? reshape(stored(transpose(windows, {0, 2, 3, 1, 4})),
                                       {node.shape[0], 1, windows.shape()[2] * width, depth})

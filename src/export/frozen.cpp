@@ -135,6 +135,7 @@ FrozenProgram freeze(const std::string& name, const Recording& recording,
   std::vector<Tensor> contents(trace.inputs.size());
   std::vector<Keep> keep(trace.inputs.size(), Keep::nothing);
   for (std::size_t i = argument_count; const Variable& variable : recording.captured) {
+    require_values(variable);
     contents[i] = variable.tensor().to(Device::cpu()).contiguous();
     keep[i++] = Keep::everything;
   }

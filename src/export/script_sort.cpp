@@ -8,7 +8,7 @@ namespace {
 /// A number that orders as the key does, with NaN largest and both zeros equal.
 host::Word sort_rank(host::Script& script, const host::Word& address, DType dtype) {
   constexpr std::int64_t largest = std::numeric_limits<std::int64_t>::max();
-  const host::Word bits = script.keep("bits", dtype == f32 ? load32(address) : load64(address));
+  host::Word bits = script.keep("bits", dtype == f32 ? load32(address) : load64(address));
   if (!is_floating(dtype)) return bits;
   const host::Word size = script.keep("size", bits & (dtype == f32 ? largest >> 32 : largest));
   const std::int64_t infinite = dtype == f32 ? 0x7f800000 : 0x7ff0000000000000;

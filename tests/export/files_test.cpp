@@ -67,7 +67,7 @@ TEST(ExportedFiles, KeepAModelsTextOutOfTheirCode) {
   const Program program = parse_graph(R"(input a: f32[int] as "*/ #error $"
 input b: f32[int] as "workspace"
 input c: f32[errno] as "model_threads"
-input d: f32[EOF] as "int64_t"
+input d: f32[L_tmpnam] as "int64_t"
 y = a + b
 output y as "*/ #error ?", c as "class", d as "1")");
   const Tensor x = tensor({1, 2});
@@ -85,11 +85,14 @@ TEST(ExportedFiles, AreAllWrittenOrNone) {
   };
   EXPECT_THAT(failure("my-model"), HasSubstr("is no C identifier"));
   EXPECT_THAT(failure("../up"), HasSubstr("is no C identifier"));
-  for (const char* name : {"int", "main", "exp", "memcpy", "_x"})
+  for (const char* name : {"int", "main", "exp", "memcpy", "_x", "SIZE_MAX", "CUstream"})
     EXPECT_THAT(failure(name), HasSubstr("is reserved"));
   EXPECT_THAT(failure("a", {.cpu = "z80"}), HasSubstr("unknown CPU 'z80'"));
   EXPECT_THAT(failure("a", {.target = "riscv64-linux-gnu"}), HasSubstr("the target must be"));
   EXPECT_THAT(failure("a", {.device = "gpu"}), HasSubstr("must be cpu or cuda"));
+  const Program empty = parse_graph("param w: f32[4]; y = w + 1; output y");
+  EXPECT_THAT(error_of([&] { empty.export_library("a", folder / ""); }),
+              HasSubstr("have no values"));
   folder.write("a.h", "old");
   std::filesystem::create_directory(folder / "liba.a");
   EXPECT_THAT(failure("a"), HasSubstr("liba.a: cannot write"));

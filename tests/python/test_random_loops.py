@@ -212,7 +212,9 @@ def check(seed, device):
     inputs = [np.random.default_rng([seed, i]).normal(size=x) for i, x in enumerate(shapes)]
     given = [fw.Tensor(x).to(device) for x in inputs]
 
-    def program(m, transforms=TRANSFORMS[seed % len(TRANSFORMS)]):
+    chosen = TRANSFORMS[seed % len(TRANSFORMS)]
+
+    def program(m, transforms=chosen):
         def f(*scope):
             for line in lines:
                 scope = [*scope, *line(m, scope)]

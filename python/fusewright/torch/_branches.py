@@ -1,7 +1,7 @@
 """Runs `torch.cond`. The host reads the condition, and each branch is compiled as a graph."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx
@@ -17,7 +17,7 @@ def compile_branches(
     """What takes the place of each `cond`, with the same arguments."""
 
     def compiled(graph: Any) -> Callable[..., Any]:
-        return compile_graph(module.get_submodule(graph.target))
+        return compile_graph(cast(fx.GraphModule, module.get_submodule(graph.target)))
 
     def chooser(if_true: Callable[..., Any], if_false: Callable[..., Any]) -> Callable[..., Any]:
         def cond(condition: Any, _true: Any, _false: Any, operands: Sequence[Any]) -> Any:

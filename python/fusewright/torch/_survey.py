@@ -121,12 +121,12 @@ class Survey:
         if node.target is operator.getitem:
             whole = self.roles[node.all_input_nodes[0]]
             return whole if whole in (Role.VIEW, Role.FUSED) else Role.EXTERNAL
-        if is_branch(node):
-            return Role.EXTERNAL
-        if is_library_call(node.target, node) and (
+        is_called = is_library_call(node.target, node) and (
             not is_faster_fused(node) or self._why_not_lowered(node)
-        ):
+        )
+        if is_called:
             self.library_calls.append(str(node.target))
+        if is_called or is_branch(node):
             return Role.EXTERNAL
         reason = self._why_not_lowered(node)
         if reason is None:

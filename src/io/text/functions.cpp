@@ -220,7 +220,7 @@ Values read_loop(const ControlCall& call) {
     stepping.test = test == "stops" ? Stepping::Test::stops : Stepping::Test::skips;
   stepping.is_checkpoint = call.setting<bool>(6);
   if (!test.empty() && test != "stops" && test != "skips")
-    fail("loop: test must be \"stops\" or \"skips\"");
+    fail(R"(loop: test must be "stops" or "skips")");
   if (stepping.is_checkpoint && (!stepping.is_single() || stepping.has_test()))
     fail("loop: a checkpoint has one step and no test");
   if (stepping.is_endless() && (test != "stops" || stepping.is_reversed))

@@ -80,10 +80,7 @@ class CaptureScope {
  private:
   int capture(const Variable& variable) {
     const Cell& cell = Cell::of(variable);
-    if (!cell.has_values)
-      fail(
-          "the program's weights have no values; fill them with load_state, or load the saved "
-          ".safetensors program");
+    require_values(variable);
     const auto [entry, is_new] = positions_.emplace(&cell, static_cast<int>(latest_.size()));
     if (!is_new) return entry->second;
     const Tensor& tensor = cell.tensor;
@@ -112,6 +109,13 @@ class CaptureScope {
 
 bool Recording::is_current() const {
   return std::ranges::all_of(guards, [](const auto& holds) { return holds(); });
+}
+
+void require_values(const Variable& variable) {
+  if (!Cell::of(variable).has_values)
+    fail(
+        "the program's weights have no values; fill them with load_state, or load the saved "
+        ".safetensors program");
 }
 
 std::vector<Update> Recording::updates(std::size_t argument_count) const {

@@ -36,6 +36,9 @@ struct Recording {
 /// values are captured.
 Recording record(const FlatFunction<Value>& function, const Flat<Value>& inputs);
 
+/// Throws for a weight that a graph file only declares.
+void require_values(const Variable& variable);
+
 /// True while this thread is inside `record`.
 bool is_tracing();
 /// Adds a guard to this thread's recording, if there is one.

@@ -119,7 +119,7 @@ class LoopReader {
   /// Exporters write the largest integer for a loop with no limit. Reverse mode needs a real one.
   std::optional<Dim> limit() const {
     constexpr std::int64_t most_saved_steps = 1 << 20;
-    const Dim count = use_.size(0);
+    Dim count = use_.size(0);
     if (!count.is_constant()) return count;
     return count.value() <= most_saved_steps
                ? std::optional<Dim>(std::max<std::int64_t>(count.value(), 0))
@@ -165,7 +165,7 @@ Values scan_one(const Use& use, const Values& inputs) {
   if (array_count < 1 || array_count > std::ssize(inputs))
     fail("num_scan_inputs must be from 1 to {}, not {}", inputs.size(), array_count);
   const auto setting = [&](std::string_view name, std::size_t position) {
-    const Integers listed = use.get<Integers>(name, Integers());
+    const auto listed = use.get<Integers>(name, Integers());
     return position < listed.size() ? listed[position] : 0;
   };
   const Values start(inputs.begin(), inputs.end() - array_count);
