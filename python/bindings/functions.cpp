@@ -143,6 +143,13 @@ void call_as_guest(const Compiled& self, const Tracer& tracer, std::int64_t arra
 void bind_options(nb::module_& module) {
   nb::class_<JitOptions>(module, "Options")
       .def(nb::init<bool, int, std::string, bool, bool, bool, bool, DType>())
+      .def("__reduce__",
+           [](const JitOptions& self) {
+             return nb::make_tuple(
+                 nb::type<JitOptions>(),
+                 nb::make_tuple(self.fuse, self.threads, self.cpu, self.reference, self.stop_at_nan,
+                                self.tf32, self.cuda_graph, self.default_float));
+           })
       .def(
           "apply_to",
           [](const JitOptions& self, const nb::callable& inlined) {

@@ -4,7 +4,8 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from fusewright import _libraries, linalg, ops  # noqa: F401 - the first explains a missing library
+# The first explains a missing library, and the next three extend the classes.
+from fusewright import _libraries, _numpy_arrays, _numpy_maths, _results, linalg, ops  # noqa: F401
 from fusewright._autodiff import (
     grad,
     gradcheck,

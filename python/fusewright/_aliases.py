@@ -1,4 +1,7 @@
-"""Warns where `x += y` would have changed another array in NumPy. Here it only rebinds `x`."""
+"""Speaks up where a write would have changed another array in NumPy.
+
+`x += y` only rebinds `x`, and warns. `x[i] = y` changes `x` alone, and is an error otherwise.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from fusewright._core import Node, Size
-from fusewright._tracing import current_label
+from fusewright._tracing import current_label, fail, state
 
 # Overlap is found by marking a byte for each element, so beyond this it is not looked for.
 _MOST_MARKS = 1 << 28
@@ -62,18 +65,29 @@ class _Step(NamedTuple):
 class Aliases:
     """What NumPy would know of the memory behind a value."""
 
-    __slots__ = ("_base", "_is_written_whole", "_marks", "_step", "_written_at", "is_argument")
+    __slots__ = (
+        "_assigned_at", "_base", "_is_written_whole", "_marks", "_scope", "_seen", "_step",
+        "_written_at", "is_argument", "is_lent", "replaces",
+    )  # fmt: skip
 
     def __init__(self, step: _Step | None = None, *, is_argument: bool = False) -> None:
         self._step = step
         # The array that owns the memory, however many views lie between.
         self._base: Aliases | None = (step.parent._base or step.parent) if step else None
         self.is_argument = is_argument
+        # It stands for an argument of a transformed function.
+        self.is_lent = False
         self._written_at: str | None = None
         # If not, it was written through a view, which its other views may not overlap.
         self._is_written_whole = False
         # Which elements were written through views.
         self._marks: Any = None
+        self._scope = state.scope
+        # The line of each assignment to its items. A view is stale if its base has had more.
+        self._assigned_at: list[str] = []
+        self._seen = len(self._base._assigned_at) if self._base else 0
+        # What `+=` would have written in its place.
+        self.replaces: Aliases | None = None
 
     def of_results(
         self, name: str, attributes: Mapping[str, Any], source: Node, results: Sequence[Node]
@@ -91,6 +105,9 @@ class Aliases:
             for result in results
         ]
 
+    def of_any_view(self, source: Node, result: Node) -> Aliases:
+        return Aliases(_Step(self, "", {}, source, result))
+
     def _chain(self) -> tuple[Aliases, ...]:
         return (self, self._base) if self._base else (self,)
 
@@ -99,7 +116,8 @@ class Aliases:
         steps: list[_Step] = []
         step = self._step
         while step:
-            if not _is_fixed([step.source.shape, step.result.shape, *step.attributes.values()]):
+            sizes = [step.source.shape, step.result.shape, *step.attributes.values()]
+            if step.name not in _VIEWS or not _is_fixed(sizes):
                 return None
             steps.append(step)
             step = step.parent._step
@@ -131,7 +149,26 @@ class Aliases:
                     "the caller's array; write `x = x + y`, return x, and store it with `into`",
                 )
 
+    def prepare_assignment(self, source: Aliases | None) -> None:
+        if any(link.is_argument or link.is_lent for link in self._chain()):
+            fail("an argument cannot be assigned into; write x = x.copy() first, and return x")
+        if self._base:
+            fail("a view cannot be assigned into; write a[i, j] for a[i][j], or else copy it first")
+        if self._scope is not state.scope:
+            fail("a step or a branch cannot assign into an array from outside it; pass that in")
+        # This completes `x[i] += y`.
+        if source and source.replaces and source.replaces._base is self:
+            self._written_at = self._marks = None
+
+    def note_assignment(self) -> None:
+        self._assigned_at.append(current_label())
+
     def note_read(self) -> None:
+        if self._base and len(self._base._assigned_at) > self._seen:
+            fail(
+                f"this is a view of an array that has changed at {self._base._assigned_at[-1]}; "
+                "take the view again, or copy it before that line"
+            )
         for link in self._chain():
             if link._written_at and (
                 link is self or link._is_written_whole or self._overlaps_a_write(link)

@@ -11,14 +11,14 @@ from fusewright._core import Node, Tensor
 from fusewright._jit import Function, jit
 from fusewright._tracing import fail, placing_errors, state, tracing
 from fusewright._tree import arranged_as, nodes_in
-from fusewright._value import Value
+from fusewright._value import Value, lent
 
 Positions = int | Sequence[int]
 
 
 def _distinguished(tree: Any) -> Any:
     """Gives each value its own identity, so that one that is passed twice has two gradients."""
-    return arranged_as(tree, _core.distinguish(nodes_in(tree)))
+    return _tree.unflatten(_tree.flatten(tree)[0], map(lent, _core.distinguish(nodes_in(tree))))
 
 
 def gradients(outputs: Any, inputs: Any, cotangents: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """Dtypes, and the other ways in which users name them."""
 
 import contextlib
+from typing import Any
 
 import numpy
 
@@ -40,6 +41,16 @@ def _is_named_by(dtype: DType, other: object) -> bool:
 
 # So that `x.dtype == np.float64` means what it says. The hash stays the enum's.
 DType.__eq__ = _is_named_by  # type: ignore[method-assign, assignment]
+
+
+def in_numpy(dtype: DType) -> numpy.dtype[Any]:
+    if dtype is bf16:
+        raise AttributeError("NumPy has no bf16")
+    return numpy.dtype(next(x for x, own in _BY_NAME.items() if own is dtype and x != dtype.name))
+
+
+# NumPy looks for this, so `np.zeros(3, x.dtype)` and `np.finfo(x.dtype)` work.
+DType.dtype = property(in_numpy)  # type: ignore[attr-defined]
 
 
 def to_dtype(given: object) -> DType:

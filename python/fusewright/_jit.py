@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 import inspect
 import itertools
+import operator
+import sys
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -114,6 +118,22 @@ class Function:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By its name if it has taken its function's, and otherwise as that function."""
+        name = getattr(self, "__qualname__", "")
+        with contextlib.suppress(KeyError, AttributeError):
+            if operator.attrgetter(name)(sys.modules[self.__module__]) is self:
+                return name
+        return Function, (self._function, self._options, self._static)
+
+    def __copy__(self) -> Function:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Function:
+        """The function may be a method, whose object is then copied too."""
+        copied = copy.deepcopy(self._function, memo)
+        return self if copied is self._function else Function(copied, self._options, self._static)
 
     def _number_of(self, arrangement: _tree.Arrangement) -> int:
         if arrangement not in self._numbers:

@@ -10,7 +10,7 @@ from fusewright import _core, _tree
 from fusewright._core import Node
 from fusewright._dim import Dim, to_size
 from fusewright._jit import Function, jit
-from fusewright._tracing import current_label, fail, placing_errors, state
+from fusewright._tracing import current_label, fail, inner_scope, placing_errors, state
 from fusewright._value import Operand, Value, to_node
 
 
@@ -100,7 +100,7 @@ def scan(
         output = _checked(output)
         return start.nodes_after_step(following), _tree.nodes_in(output)
 
-    with placing_errors():
+    with placing_errors(), inner_scope():
         last, stacks = _core.scan(
             step, start.nodes, arrays.nodes, _size_or_none(length), reverse, current_label()
         )
@@ -123,7 +123,7 @@ def fori_loop(
         return jit(lambda: fori_loop(lower, upper, body_fun, init_val, max_steps=max_steps))()
     start = _Tree("fori_loop", init_val, "state")
     bounds = (to_node(int(x) if isinstance(x, numpy.integer) else x) for x in (lower, upper))
-    with placing_errors():
+    with placing_errors(), inner_scope():
         last = _core.fori_loop(
             next(bounds),
             next(bounds),
@@ -155,7 +155,7 @@ def while_loop(
     if state.captured is None:
         return jit(lambda: while_loop(cond_fun, body_fun, init_val, max_steps=max_steps))()
     start = _Tree("while_loop", init_val, "state")
-    with placing_errors():
+    with placing_errors(), inner_scope():
         last = _core.while_loop(
             lambda current: _truth("while_loop", cond_fun(start.of(current))),
             lambda current: start.nodes_after_step(body_fun(start.of(current))),
@@ -181,7 +181,7 @@ def cond(
             fail("cond: {} is {} in the true branch but {} in the false one".format(*found))
         return _tree.nodes_in(returned[-1]), _tree.leaf_names(returned[-1], "result")
 
-    with placing_errors():
+    with placing_errors(), inner_scope():
         results = _core.cond(
             _truth("cond", pred), lambda: trace(true_fun), lambda: trace(false_fun), current_label()
         )

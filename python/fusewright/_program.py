@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 from fusewright import _core, _tree
 from fusewright._aliases import Aliases
-from fusewright._core import Device, DType, Explanation, Node, Size, Spec, Tensor, Variable
+from fusewright._core import Device, DType, Explanation, Node, Options, Size, Spec, Tensor, Variable
 from fusewright._dtypes import dtype_named, to_dtype
 from fusewright._jit import emit_named, make_options
 from fusewright._tracing import keeping_rules, state, tracing
 from fusewright._value import Array, Operand, Value, to_node
+
+_PICKLED = "program.safetensors"
 
 
 class TensorSpec(NamedTuple):
@@ -45,10 +48,20 @@ def _in_order(
 class Program:
     """What `load` and `trace` return."""
 
-    def __init__(self, program: _core.Program, rules: object = None) -> None:
+    def __init__(
+        self, program: _core.Program, rules: object = None, options: Options | None = None
+    ) -> None:
         self._program = program
         # Its graph refers to its custom rules only weakly.
         self._rules = rules
+        self._options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the file that `save` writes, so a copy has weights of its own."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, _PICKLED))
+            devices = [str(variable.tensor.device) for variable in self.state().values()]
+            return _unpickled, (path.read_bytes(), [*devices, "cpu"][0], self._options)
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -109,15 +122,16 @@ class Program:
 
     def with_options(self, **options: Any) -> Program:
         """Takes the options of `jit`."""
-        return Program(self._program.with_options(make_options(**options)), self._rules)
+        chosen = make_options(**options)
+        return Program(self._program.with_options(chosen), self._rules, chosen)
 
     def with_sizes(self, **sizes: int) -> Program:
         given = {name: Size(size) for name, size in sizes.items()}
-        return Program(self._program.with_sizes(given), self._rules)
+        return Program(self._program.with_sizes(given), self._rules, self._options)
 
     def with_gradients(self, *names: str) -> Program:
         """Adds an output `grad_NAME` for each input or parameter, of the first output's sum."""
-        return Program(self._program.with_gradients(names), self._rules)
+        return Program(self._program.with_gradients(names), self._rules, self._options)
 
     def explain(self, device: Device | str = "cpu") -> Explanation:
         return self._program.explain(Device(str(device)))
@@ -139,6 +153,13 @@ class Program:
     ) -> list[Path]:
         """Writes a C library that needs no part of fusewright, and returns the files' paths."""
         return self._program.export_library(name, folder, device, cpu, target)
+
+
+def _unpickled(saved: bytes, device: str, options: Options | None) -> Program:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, _PICKLED)).write_bytes(saved)
+        program = _core.load(path, Device(device))
+    return Program(program.with_options(options) if options else program, None, options)
 
 
 def _declared(given: TensorSpec | Array, name: str) -> Spec:

@@ -16,7 +16,10 @@ import numpy
 
 from fusewright._core import Device, DType, Error, Tensor, contents_of
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_NOT_THE_USERS = (
+    *(os.path.dirname(file) + os.sep for file in (__file__, numpy.__file__)),
+    contextlib.__file__,
+)
 # A larger array is read at its first use and at the end, so that a loop does not multiply the cost.
 _MOST_BYTES_READ_AT_EACH_USE = 1 << 16
 
@@ -90,6 +93,8 @@ class _State(threading.local):
     captured: _Captures | None = None
     label: str | None = None
     rules: list[object] | None = None
+    # Stands for the step or the branch that is being traced.
+    scope: object = None
 
 
 state = _State()
@@ -126,6 +131,15 @@ def keeping_rules() -> Iterator[None]:
 
 
 @contextmanager
+def inner_scope() -> Iterator[None]:
+    outer, state.scope = state.scope, object()
+    try:
+        yield
+    finally:
+        state.scope = outer
+
+
+@contextmanager
 def labelled(label: str) -> Iterator[None]:
     outer, state.label = state.label, label
     try:
@@ -139,7 +153,7 @@ def current_label() -> str:
     if state.label is not None:
         return state.label
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 

@@ -12,9 +12,12 @@ from fusewright import _core
 from fusewright._aliases import Aliases
 from fusewright._core import DType, Node, Size, Variable
 from fusewright._dim import Dim, from_size, to_i64, to_size
+from fusewright._dispatch import as_method, call_function, call_ufunc, call_version
 from fusewright._dtypes import bool_, to_dtype
 from fusewright._indexing import gathering_order, read_subscript
 from fusewright._tracing import capture, current_label, fail, placing_errors
+
+_MOST_CONSTANTS = 64
 
 
 class Array(Protocol):
@@ -36,6 +39,7 @@ def _in_place(name: str) -> Callable[[Value, Operand], Value]:
         # NumPy's scalars and Python's numbers are not changed in place either.
         if target.ndim > 0 or target._aliases.is_argument:
             target._aliases.note_write()
+            result._aliases.replaces = target._aliases
         return result
 
     return method
@@ -47,12 +51,17 @@ def _reduction(name: str) -> Callable[..., Value]:
     )
 
 
+def _total(name: str) -> Callable[..., Value]:
+    """NumPy's keyword `dtype` too, but our order of positions."""
+    return lambda x, axis=None, keepdims=False, *, dtype=None, **more: call_version(
+        name, [x, axis, dtype], {"keepdims": keepdims, **more}
+    )
+
+
 class Value:
     """One result in a graph. It has a dtype and a shape, but no contents and no device."""
 
     __slots__ = ("_aliases", "_node")
-    # Makes NumPy leave `array * value` to us.
-    __array_ufunc__ = None
 
     def __init__(self, node: Node, aliases: Aliases | None = None) -> None:
         self._node = node
@@ -86,8 +95,25 @@ class Value:
         """`x.at[i].set(v)` and `x.at[i].add(v)` are `x` with those elements changed."""
         return _Indexer(self)
 
-    def astype(self, dtype: Attribute) -> Value:
-        return apply("cast", self, dtype=dtype)
+    @property
+    def mT(self) -> Value:
+        return apply("swapaxes", self, axis1=-1, axis2=-2)
+
+    @property
+    def real(self) -> Value:
+        return self
+
+    def astype(self, dtype: Attribute, *, copy: bool = True) -> Value:
+        return self if not copy and self.dtype == dtype else apply("cast", self, dtype=dtype)
+
+    def flatten(self) -> Value:
+        return apply("flatten", self)
+
+    def fill(self, value: Operand) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1) -> None:
+        self[...] = apply("sort", self, axis=axis)
 
     def reshape(self, *shape: Attribute) -> Value:
         return apply("reshape", self, shape=shape)
@@ -95,10 +121,14 @@ class Value:
     def transpose(self, *axes: Attribute) -> Value:
         return apply("transpose", self, axes=axes or None)
 
-    sum, mean, prod = _reduction("sum"), _reduction("mean"), _reduction("prod")
+    sum, mean, prod = _total("sum"), _total("mean"), _total("prod")
     max, min, var, std = _reduction("max"), _reduction("min"), _reduction("var"), _reduction("std")
     any, all = _reduction("any"), _reduction("all")
     argmax, argmin = _reduction("argmax"), _reduction("argmin")
+    argsort, clip, copy, cumprod = map(as_method, ["argsort", "clip", "copy", "cumprod"])
+    cumsum, diagonal, dot, ravel = map(as_method, ["cumsum", "diagonal", "dot", "ravel"])
+    repeat, round, squeeze, take = map(as_method, ["repeat", "round", "squeeze", "take"])
+    searchsorted, swapaxes, trace = map(as_method, ["searchsorted", "swapaxes", "trace"])
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")
@@ -124,6 +154,27 @@ class Value:
 
     def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
         return apply("not_equal", self, other)
+
+    def __lshift__(self, other: Operand) -> Any:
+        return call_version("left_shift", [self, other], {})
+
+    def __rlshift__(self, other: Operand) -> Any:
+        return call_version("left_shift", [other, self], {})
+
+    def __rshift__(self, other: Operand) -> Any:
+        return call_version("right_shift", [self, other], {})
+
+    def __rrshift__(self, other: Operand) -> Any:
+        return call_version("right_shift", [other, self], {})
+
+    def __divmod__(self, other: Operand) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        return call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, _types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
 
     def __hash__(self) -> int:
         return id(self)
@@ -154,10 +205,15 @@ class Value:
             else:
                 x = select(x, axis, item)
         indices = {axis: _to_index(item) for axis, item in arrays.items()}
-        return pick(x, indices, "index", is_apart) if indices else x
+        if indices:
+            return pick(x, indices, "index", is_apart)
+        # One element is a copy, as in NumPy.
+        return +x if x.ndim == 0 and not any(item is Ellipsis for item in items) else x
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        fail("a Value cannot be changed; make a new one with x.at[...].set(...), or with where")
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._aliases.prepare_assignment(value._aliases if isinstance(value, Value) else None)
+        self._node = to_node(self.at[index].set(value))
+        self._aliases.note_assignment()
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -176,21 +232,48 @@ class Value:
     def __index__(self) -> NoReturn:  # noqa: PLE0305
         fail(
             f"{self} has no contents while it is traced; "
-            "if it is an argument, list it in jit's static"
+            "if it is an argument, list it in jit's static. "
+            "Otherwise use np.sqrt and its like in place of math's, and astype in place of float"
         )
+
+    def item(self) -> NoReturn:
+        fail(f"{self} has no contents while it is traced; return it, and read the result")
+
+    tolist = item
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         fail(
-            f"NumPy cannot read {self} while it is traced; "
-            "use fusewright's operations, such as take(array, index)"
+            f"NumPy cannot read {self} while it is traced. In place of np.array, use np.stack; "
+            "to index a NumPy array, use fw.take(array, index); "
+            "and to assign into one, make it with np.zeros(n, like=x)"
         )
 
     def __repr__(self) -> str:
         return f"Value({self._node})"
 
 
-Operand: TypeAlias = Value | Array | Variable | Dim | float | numpy.generic
+Operand: TypeAlias = (
+    Value | Array | Variable | Dim | float | numpy.generic | list[Any] | tuple[Any, ...]
+)
 Attribute: TypeAlias = float | str | type | DType | numpy.dtype[Any] | Dim | Sequence[Any] | None
+
+
+def _is_traced(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return any(map(_is_traced, item))
+    return not isinstance(item, numbers.Real | numpy.generic | numpy.ndarray)
+
+
+def _from_numbers(items: numpy.generic | Sequence[Any]) -> Value:
+    """Plain numbers get NumPy's dtype for them. A few become constants, which suit any device."""
+    if isinstance(items, numpy.generic):
+        return apply("cast", items.item(), dtype=items.dtype)
+    if _is_traced(items):
+        return apply("stack", *items)
+    array = numpy.array(items)
+    if array.size == 0 or array.size > _MOST_CONSTANTS:
+        return to_value(array)
+    return apply("stack", *array.flat).reshape(array.shape)
 
 
 def to_node(operand: Operand | None) -> Node:
@@ -199,8 +282,8 @@ def to_node(operand: Operand | None) -> Node:
         return operand._node
     if operand is None:
         return Node()
-    if isinstance(operand, numpy.generic):
-        return apply("cast", operand.item(), dtype=operand.dtype)._node
+    if isinstance(operand, numpy.generic | list | tuple):
+        return _from_numbers(operand)._node
     if isinstance(operand, bool | float | Variable):
         return Node(operand)
     if isinstance(operand, int):
@@ -210,6 +293,18 @@ def to_node(operand: Operand | None) -> Node:
 
 def to_value(operand: Operand) -> Value:
     return operand if isinstance(operand, Value) else Value(to_node(operand))
+
+
+def lent(node: Node) -> Value:
+    """What a transform gives its function in place of an argument."""
+    value = Value(node)
+    value._aliases.is_lent = True
+    return value
+
+
+def as_view_of(source: Value, result: Value) -> Value:
+    """For a result that shares its source's memory only in NumPy's version of a function."""
+    return Value(result._node, source._aliases.of_any_view(source._node, result._node))
 
 
 def _sizes_in(items: Iterable[Any]) -> Iterator[Size]:
@@ -284,7 +379,10 @@ def _to_index(item: Any) -> Value:
         return apply("stack", *map(_to_index, item)) if item else apply("arange", start=0)
     index = to_value(item)
     if index.dtype == bool_:
-        fail("a mask cannot index, since the result's shape would depend on data; use where")
+        fail(
+            "a mask cannot index, since the result's shape would depend on data; "
+            "use where, as in np.where(mask, x * 2, x)"
+        )
     return index
 
 

@@ -10,7 +10,7 @@ from fusewright._core import Node
 from fusewright._dim import Dim, to_size
 from fusewright._jit import Function, jit
 from fusewright._tracing import fail, placing_errors
-from fusewright._value import Value, to_node
+from fusewright._value import lent, to_node
 
 # For each leaf, its axis and its name.
 _Axes = list[tuple[int | None, str]]
@@ -64,7 +64,7 @@ def vmap(
         def trace(examples: Sequence[Node]) -> list[Node]:
             nonlocal returned
             for i, example in zip(mapped, examples, strict=True):
-                leaves[i] = Value(example)
+                leaves[i] = lent(example)
             positional, keywords = _tree.unflatten(arrangement, leaves)
             returned = function(*positional, **keywords)
             _tree.check_result(_tree.flatten(returned)[0])

@@ -34,6 +34,7 @@ def build_and_run(source, folder):
         ("docs/python.md", "[2.0, 4.0]"),
         ("docs/products.md", "True\nTrue"),
         ("docs/transforms.md", "(1000, 3, 3, 3, 3)\n1\n1.0 1.0"),
+        ("docs/numpy.md", "[0.0, 0.0, 0.5, 1.0, 2.0, 3.5]"),
         ("docs/loops.md", "1 [True, True]\n[1 3 3 5]"),
         ("docs/pytorch.md", "fallbacks: 0"),
     ],
