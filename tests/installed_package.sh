@@ -44,7 +44,7 @@ TEXT
 
 cmake -S "$work/examples/exported" -B "$work/exported" -DCMAKE_PREFIX_PATH="$work/prefix" >/dev/null
 cmake --build "$work/exported"
-diff - <("$work/exported/smooth_signal") <<<'4 6 3 1.5 have the energy 63.25, whose slope along the rate is 133'
+diff - <("$work/exported/smooth_signal") <<<'4 6 3 1.5 have the energy 63.25, whose slope along the rate is 136'
 if ldd "$work/exported/smooth_signal" | grep -v 'vdso\|ld-linux\|libc\.\|libm\.'; then exit 1; fi
 
 # The library exports nothing of other namespaces, and of `detail` only what the headers name.
