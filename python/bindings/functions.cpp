@@ -1,6 +1,7 @@
 // Compiled functions, on flat lists of arrays and numbers.
 
 #include <fusewright/detail/interop.h>
+#include <fusewright/detail/watching.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/tuple.h>
 
@@ -140,6 +141,15 @@ void call_as_guest(const Compiled& self, const Tracer& tracer, std::int64_t arra
   call_into(self, tracer, arrangement, leaves, outputs);
 }
 
+void watch_steps(const nb::typed<nb::callable, void(std::string)>& begin,
+                 const nb::typed<nb::callable, void()>& work) {
+  const detail::StepWatcher watcher([&](const std::string& name) {
+    const nb::gil_scoped_acquire gil;
+    begin(name);
+  });
+  work();
+}
+
 void bind_options(nb::module_& module) {
   nb::class_<JitOptions>(module, "Options")
       .def(nb::init<bool, int, std::string, bool, bool, bool, bool, DType>())
@@ -206,6 +216,7 @@ void bind_options(nb::module_& module) {
 
 void bind_functions(nb::module_& module) {
   bind_options(module);
+  module.def("watch_steps", watch_steps);
   using Backward = fusewright::Backward<std::vector<Tensor>>;
   nb::class_<Backward>(module, "Backward").def("__call__", &Backward::operator(), WithoutGil());
 

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd import profiler
 
 from fusewright._core import Compiled, Error, OutOfRange
 from fusewright._jit import make_options
 from fusewright.torch._lowering import DIVISOR_CHECK
+from fusewright.torch._profiling import run_profiled
 from fusewright.torch._recipe import Recipe
 from fusewright.torch._report import location_of, recorded
 from fusewright.torch._survey import is_write
@@ -83,17 +85,21 @@ class Region:
             leaves = self._with_plain_numbers(leaves)
         if recipe.needs_key:
             leaves += (self._new_key(),)
+        run = self._run_on_gpu if self._on_gpu else self._run_on_cpu
         try:
             if not self._is_reported:
                 self._is_reported = True
                 recorded.kernels += self._compiled.explain(recipe.trace, 0, leaves).kernels
-            if self._on_gpu:
-                self._run_on_gpu(leaves, outputs)
+            if profiler._is_profiler_enabled:
+                run_profiled(functools.partial(run, leaves, outputs))
             else:
-                self._compiled.call_into(recipe.trace, 0, leaves, outputs)
+                run(leaves, outputs)
         except OutOfRange as error:
             raise self._located(error) from None
         return outputs
+
+    def _run_on_cpu(self, leaves: tuple[Any, ...], outputs: list[torch.Tensor]) -> None:
+        self._compiled.call_into(self._recipe.trace, 0, leaves, outputs)
 
     def _run_on_gpu(self, leaves: tuple[Any, ...], outputs: list[torch.Tensor]) -> None:
         device = self._recipe.device

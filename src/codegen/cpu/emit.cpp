@@ -9,6 +9,7 @@
 #include "codegen/cpu/operations.h"
 #include "codegen/cpu/product/product.h"
 #include "codegen/cpu/repeats.h"
+#include "kernel/picks.h"
 
 namespace fusewright::detail::cpu {
 namespace {
@@ -201,9 +202,28 @@ class PhaseEmitter {
         phase_.lanes);
   }
 
+  /// Works out the indices of a later row, and asks for what they pick.
+  void prefetch_picks(Scope ahead, const Range& tile) {
+    const int axis = schedule_.prefetch_axis;
+    ahead.position[axis] = at_most(ahead.position[axis].value_or(Vec()) + schedule_.prefetch_steps,
+                                   size(phase_.extent(axis)) - 1);
+    for (std::size_t value = 0; value < ahead.values.size(); ++value) {
+      if ((phase_.instructions[value].axes & bit(axis)) != 0) ahead.values[value].reset();
+    }
+    Maths hopeful(true);
+    blocks_.compute(ahead, phase_.row.values, hopeful);
+    const auto prefetch = [&](const Vec& position) {
+      ahead.position[phase_.vector_axis] = position;
+      for (const auto& [access, index] : picked_rows(phase_))
+        builder_.prefetch(blocks_.place(ahead, access) + builder_.first_lane(ahead[index]), 2);
+    };
+    builder_.count(tile, prefetch, std::int64_t{2} * phase_.lanes);
+  }
+
   /// One row, or a tile of them if lanes lie across rows.
   void emit_rows(Scope& scope, const Range& tile) {
     if (phase_.runs_along_rows()) return emit_row(scope);
+    if (phase_.sweeps.empty() && schedule_.prefetch_axis >= 0) prefetch_picks(scope, tile);
     const auto compute = [&](Scope& inside, Maths& maths) {
       if (phase_.sweeps.empty()) blocks_.compute(inside, phase_.row.values, maths);
     };

@@ -119,6 +119,7 @@ class Arranger {
     result_.inner = store.ordered;
     result_.vector_loop = fastest_of(store.axes & ~store.ordered);
     find_available(false);
+    if (store.ordered != 0 && policy_.habits.scatters_in_memory_order) follow_updates(store);
     if (store.ordered != 0 || !result_.vector_loop) return;
     std::optional<int> crossing = crossing_axis(nest_.instructions, *result_.vector_loop);
     if (!crossing && store.index < 0) repeat_shared_loads(*result_.vector_loop);
@@ -133,6 +134,16 @@ class Arranger {
                        .work = 0,
                        .grain = policy_.habits.crossing_rows,
                        .most = std::numeric_limits<std::int32_t>::max()};
+  }
+
+  /// Takes a scatter's updates in the order in which they lie. Lanes across rows, or narrow
+  /// columns of every row in turn, would miss the cache at each step.
+  void follow_updates(const Store& store) {
+    if (!has_fastest(store.ordered, store.axes)) {
+      std::swap(result_.inner, result_.serial);
+    } else if (std::ranges::all_of(nest_.instructions, suits_one_lane)) {
+      result_.vector_loop.reset();
+    }
   }
 
   /// Lets each worker walk the loop along which most loads stand still, so that it makes them once.
@@ -269,6 +280,12 @@ Arrangement arrange(const Nest& nest, const Policy& policy,
                     const std::vector<WorkerCount>& worker_counts,
                     const std::vector<Buffer>& buffers) {
   return Arranger(nest, policy, worker_counts, buffers).run();
+}
+
+bool suits_one_lane(const Instruction& instruction) {
+  const bool is_quick = instruction.operands.empty() || instruction.is_load() ||
+                        instruction.op == Op::wrap_index || is_cheap(instruction.op);
+  return is_quick && instruction.over == 0 && !is_half(instruction.dtype);
 }
 
 bool joins_workers(const Nest& nest, const Instruction& reduction,

@@ -36,4 +36,7 @@ bool joins_workers(const Nest& nest, const Instruction& reduction,
 /// The outer axis along which an access is contiguous that is far from that along the vector axis.
 std::optional<int> crossing_axis(const std::vector<Instruction>& instructions, int vector_axis);
 
+/// Whether it is as quick on a scalar as on a vector.
+bool suits_one_lane(const Instruction& instruction);
+
 }  // namespace fusewright::detail

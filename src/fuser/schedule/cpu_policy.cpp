@@ -4,6 +4,7 @@
 
 #include "fuser/schedule/arrangement.h"
 #include "fuser/schedule/sweeps.h"
+#include "kernel/picks.h"
 
 namespace fusewright::detail {
 namespace {
@@ -20,6 +21,8 @@ constexpr std::int64_t max_turned_bytes = std::int64_t{128} << 10;
 /// Without tiles, more lines of a transposed array would evict each other where its stride is a
 /// power of two.
 constexpr std::int64_t crossing_tile_elements = 16;
+/// Threads can share a scatter only by its columns.
+constexpr std::int64_t scattered_tile_elements = 256;
 constexpr int keeping_cost = 8;
 
 /// Enough lines for each worker that its partial results are little beside them.
@@ -109,13 +112,19 @@ void plan_turning(Phase& phase, const Kernel& kernel) {
   while (schedule.tile * column_bytes > max_turned_bytes) schedule.tile /= 2;
 }
 
+bool scatters(const Phase& phase) {
+  return std::ranges::any_of(phase.stores(),
+                             [](const Store* store) { return store->ordered != 0; });
+}
+
 /// The elements of the vector axis that make one task, where it is an outer one.
 void plan_tasks(Phase& phase) {
   CpuSchedule& schedule = phase.cpu();
   if (schedule.turned_axis < 0) {
     const bool crosses =
         !phase.serial.empty() && crossing_axis(phase.instructions, phase.vector_axis);
-    schedule.tile = crosses ? crossing_tile_elements : tile_elements;
+    schedule.tile = scatters(phase) ? scattered_tile_elements : tile_elements;
+    if (crosses) schedule.tile = crossing_tile_elements;
   }
   schedule.unroll = std::min(schedule.unroll, static_cast<int>(schedule.tile) / phase.lanes);
   if (!phase.inner.empty()) schedule.tile = std::int64_t{phase.lanes} * schedule.unroll;
@@ -184,6 +193,21 @@ void plan_prefetching(Phase& phase) {
   schedule.prefetch_sweep = static_cast<int>(phase.sweeps.rend() - costliest) - 1;
 }
 
+/// The processor cannot foresee which rows of a large table an index will pick.
+void plan_prefetching_of_picks(Phase& phase, const Kernel& kernel, const Target& target) {
+  constexpr int rows_ahead = 4;
+  if (!phase.sweeps.empty()) return;
+  for (const auto& [access, index] : picked_rows(phase)) {
+    const Buffer& table = kernel.buffers[access.buffer];
+    const AxisMask axes = phase.instructions[index].axes;
+    if (axes == 0 ||
+        magnitude(element_count(table.shape)) * size_of(table.dtype) < target.last_cache_bytes)
+      continue;
+    phase.cpu().prefetch_axis = std::bit_width(axes) - 1;
+    phase.cpu().prefetch_steps = rows_ahead;
+  }
+}
+
 class CpuPolicy final : public Policy {
  public:
   using Policy::Policy;
@@ -247,7 +271,9 @@ class CpuPolicy final : public Policy {
 
   void finish(Phase& phase, Kernel& kernel) const override {
     CpuSchedule& schedule = phase.cpu();
-    phase.lanes = lanes_for(phase, target);
+    const bool is_scalar = scatters(phase) && phase.extent(phase.vector_axis) == 1 &&
+                           std::ranges::all_of(phase.instructions, suits_one_lane);
+    phase.lanes = is_scalar ? 1 : lanes_for(phase, target);
     schedule.is_minor = is_minor(phase, kernel) || is_long_work_on_records(phase);
     plan_turning(phase, kernel);
     keep_costly_values(phase, kernel, target);
@@ -261,6 +287,7 @@ class CpuPolicy final : public Policy {
     }
     schedule.streams = bytes_written >= target.last_cache_bytes && !target.runs_on_one_thread;
     plan_prefetching(phase);
+    plan_prefetching_of_picks(phase, kernel, target);
   }
 };
 
@@ -271,7 +298,8 @@ std::unique_ptr<Policy> cpu_policy(const Target& target) {
                                                     .shortest_vector_loop = 8,
                                                     .padding = target.vector_bits / 32,
                                                     .most_partial_results = 1 << 20,
-                                                    .crossing_rows = turned_lines});
+                                                    .crossing_rows = turned_lines,
+                                                    .scatters_in_memory_order = true});
 }
 
 }  // namespace fusewright::detail

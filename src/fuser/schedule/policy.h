@@ -54,6 +54,8 @@ struct Habits {
   std::int64_t most_partial_results = 0;
   /// If set, workers take a transposed array this many rows at a time, to use whole cache lines.
   std::int64_t crossing_rows = 0;
+  /// A task makes all of one update of a scatter before the next, since caches fetch whole lines.
+  bool scatters_in_memory_order = false;
 };
 
 /// What a target decides about a kernel's phases.

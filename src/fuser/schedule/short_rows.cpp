@@ -93,6 +93,28 @@ bool is_one_vector(const Nest& nest, int lanes) {
          });
 }
 
+std::int64_t cost_of_a_copy(const Nest& nest, std::int64_t gather_cost) {
+  std::int64_t cost = 0;
+  for (const Instruction& instruction : nest.instructions) {
+    if (instruction.op == Op::gather) cost += gather_cost;
+    if (instruction.axes != 0) cost += instruction.is_load() ? 4 : primitive(instruction.op).cost;
+  }
+  return cost;
+}
+
+/// The loop of a few rows that are joined column by column, as in a window, if nothing else is.
+std::optional<int> short_column(const Nest& nest) {
+  constexpr std::int64_t longest_column = 8;
+  AxisMask over = 0;
+  for (const Instruction& instruction : nest.instructions) over |= instruction.over;
+  const int loop = std::countr_zero(over);
+  if (!std::has_single_bit(over) || loop + 1 == std::ssize(nest.loops)) return std::nullopt;
+  const std::int64_t count = magnitude(nest.loops[loop]);
+  const bool fits =
+      count <= longest_column && count * cost_of_a_copy(nest, 8) <= max_unrolled_cost / 2;
+  return fits ? std::optional(loop) : std::nullopt;
+}
+
 }  // namespace
 
 bool turns_short_rows(const Nest& nest) {
@@ -120,11 +142,7 @@ Nest unroll_short_loops(Nest nest, int lanes) {
     return nest;
   for (std::int64_t copies = 1; nest.loops.size() > 1;) {
     const std::int64_t count = magnitude(nest.loops.back());
-    std::int64_t cost = 0;
-    for (const Instruction& instruction : nest.instructions) {
-      if (instruction.op == Op::gather) cost += max_unrolled_cost / 4;
-      if (instruction.axes != 0) cost += instruction.is_load() ? 4 : primitive(instruction.op).cost;
-    }
+    const std::int64_t cost = cost_of_a_copy(nest, max_unrolled_cost / 4);
     copies *= count;
     const bool has_long_loop = std::ranges::any_of(
         nest.loops, [](const Dim& extent) { return magnitude(extent) >= least_rows; });
@@ -133,7 +151,9 @@ Nest unroll_short_loops(Nest nest, int lanes) {
       break;
     nest = Unroller(nest, static_cast<int>(nest.loops.size()) - 1).run();
   }
-  return nest;
+  // What is the same along each row is then worked out once, and not for each vector.
+  const std::optional<int> column = short_column(nest);
+  return column ? Unroller(nest, *column).run() : nest;
 }
 
 }  // namespace fusewright::detail

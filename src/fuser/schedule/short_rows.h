@@ -10,7 +10,8 @@ namespace fusewright::detail {
 bool turns_short_rows(const Nest& nest);
 
 /// Spells out the short loops at the end of a tidy nest, such as that along rows of 3, so that
-/// vectors run across the long ones. Reductions along them become plain arithmetic.
+/// vectors run across the long ones. Reductions along them become plain arithmetic,
+/// and so does one down short columns.
 Nest unroll_short_loops(Nest nest, int lanes);
 
 }  // namespace fusewright::detail

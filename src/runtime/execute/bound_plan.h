@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fusewright/detail/watching.h>
+
 #include "fuser/plan_sizes.h"
 #include "process/interrupt.h"
 #include "runtime/tensor/backend.h"
@@ -34,7 +36,8 @@ class BoundPlan {
   /// between steps. Library calls may keep what they derive from the tensors among `inputs`.
   template <typename Address>
   void launch_all(const Address& address, void** buffers, const IndexFault& fault, bool may_stop,
-                  std::span<const Argument> inputs = {}) const {
+                  std::span<const Argument> inputs = {},
+                  const StepWatcher* watcher = nullptr) const {
     const Interface* current = nullptr;
     for (const Binding& binding : bindings_) {
       if (binding.step != current) {
@@ -43,6 +46,7 @@ class BoundPlan {
         // An update is never left half made.
         may_stop = may_stop && !binding.overwrites_input;
         current = binding.step;
+        if (watcher != nullptr) watcher->begin(current->name);
         std::ranges::transform(current->buffers, buffers, [&](const Buffer& buffer) {
           return const_cast<void*>(address(buffer.location));
         });

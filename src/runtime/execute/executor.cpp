@@ -103,7 +103,8 @@ class PlanExecutor final : public Executable {
     std::pmr::vector<void*> buffers(launches_.most_buffers(), nullptr,
                                     memory.blocks.get_allocator());
     // A GPU's launches take no time.
-    launches_.launch_all(address, buffers.data(), fault, device_ == Device::cpu(), memory.inputs);
+    launches_.launch_all(address, buffers.data(), fault, device_ == Device::cpu(), memory.inputs,
+                         StepWatcher::current());
     for (const auto& [output, slot] : plan_.deferred) {
       const Tensor& target = memory.outputs[output];
       if (target.size() > 0)
