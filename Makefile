@@ -56,6 +56,7 @@ ifeq ($(DEVICE),cpu)
 	@scripts/setup.sh pytorch
 	build/bin/fusewright_calls
 	$(PYTHON) bench/call_overhead.py
+	$(PYTHON) bench/torch_layers.py
 	$(PYTHON) bench/models.py build/bin/fusewright_models
 	@scripts/setup.sh models
 	$(PYTHON) bench/onnx_models.py

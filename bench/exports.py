@@ -7,7 +7,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 import fusewright as fw
 import numpy
 import torch
+from interleaving import interleaved
 from models import lenet
 from onnx_models import export_resnet, minilm_file
 from peers import engines
@@ -23,8 +23,6 @@ from peers.inputs import inputs_for
 from torch.utils.dlpack import from_dlpack
 from torch_workloads import WORKLOADS
 
-ROUNDS = 11
-TURN_SECONDS = 0.03
 LENET_PROGRAM = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,18 +60,6 @@ def exported_call(
     call.__dict__["memory"] = inputs, room
     assert call() == 0
     return call, outputs
-
-
-def interleaved(*calls: Callable[[], object]) -> list[float]:
-    def seconds(call: Callable[[], object], count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            call()
-        return (time.perf_counter() - start) / count
-
-    counts = [max(1, int(TURN_SECONDS / min(seconds(x, 1), seconds(x, 1)))) for x in calls]
-    rounds = [list(map(seconds, calls, counts)) for _ in range(ROUNDS)]
-    return list(map(statistics.median, zip(*rounds, strict=True)))
 
 
 def compare_workloads(folder: Path) -> None:

@@ -21,6 +21,8 @@ from fusewright.torch._overlap import layout_of, overlaps
 from fusewright.torch._report import Fallback, location_of, recorded
 
 Run = Callable[..., Any]
+# Given a list, it may fill in which inputs are written and skip tracing.
+Compile = Callable[[list[bool] | None], Run]
 
 
 @contextlib.contextmanager
@@ -124,24 +126,24 @@ def _returns_a_view_of_an_input(module: fx.GraphModule) -> bool:
     return not inputs.isdisjoint(outputs)
 
 
-def _merged(compile_module: Callable[[], Run], module: fx.GraphModule) -> Run | None:
+def _merged(compile_module: Compile, module: fx.GraphModule) -> Run | None:
     """The graph for the overlap of the traced call, where AOTAutograd can make it."""
     if _returns_a_view_of_an_input(module):  # It would take that view of the base instead.
         return None
     try:
-        return compile_module()
+        return compile_module(None)
     except (AssertionError, RuntimeError):  # It refuses mixed dtypes, and `strict` its write-back.
         return None
 
 
 def for_any_aliasing(
-    compile_module: Callable[[], Run], module: fx.GraphModule, examples: Sequence[Any]
+    compile_module: Compile, module: fx.GraphModule, examples: Sequence[Any]
 ) -> Run:
     if any(isinstance(x, list | tuple | dict) for x in examples):
         # Compiled autograd's graphs take their tensors in a list, which they empty.
-        return compile_module()
+        return compile_module(None)
     with _inputs_kept_apart() as is_written:
-        apart = compile_module()
+        apart = compile_module(is_written)
     if not any(is_written):
         return apart
     inputs = _Inputs(module, examples, is_written)

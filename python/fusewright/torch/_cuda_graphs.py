@@ -1,7 +1,6 @@
 """Replays a compiled graph through PyTorch's own trees of CUDA graphs, as Inductor does."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import fx
@@ -11,10 +10,8 @@ from torch._inductor.utils import count_tangents
 
 from fusewright.torch._assembly import boxed
 from fusewright.torch._branches import is_branch
+from fusewright.torch._caching import Run, Stage
 from fusewright.torch._tensors import described
-
-Run = Callable[..., Any]
-Stage = Literal["inference", "forward", "backward"]
 
 
 def _why_not(module: fx.GraphModule) -> str | None:

@@ -18,7 +18,7 @@ _ADDED = """
     _batch_norm_no_update _batch_norm_with_update_functional _log_softmax
     _native_batch_norm_legit _native_batch_norm_legit_functional _softmax
     _native_batch_norm_legit_no_training batch_norm_backward dist elu hardtanh leaky_relu
-    native_batch_norm native_group_norm native_layer_norm narrow_copy permute_copy unbind_copy
+    native_batch_norm native_layer_norm narrow_copy permute_copy unbind_copy
     view_copy linalg_vector_norm softshrink_backward
 """
 # Their pieces would be slower than PyTorch's kernels, or would fall back themselves.
@@ -31,9 +31,8 @@ _NO_REDUCTION, _MEAN = 0, 1
 # In half precision their pieces would each round, and could overflow. The others widen themselves.
 _WIDENED = """
     _batch_norm_with_update_functional _native_batch_norm_legit_functional _weight_norm_interface
-    binary_cross_entropy_with_logits dist index_add native_dropout_backward
-    native_layer_norm_backward nll_loss2d_backward nll_loss_backward reflection_pad1d_backward
-    reflection_pad2d_backward reflection_pad3d_backward renorm softshrink
+    binary_cross_entropy_with_logits dist index_add native_dropout_backward native_group_norm
+    native_layer_norm_backward nll_loss2d_backward nll_loss_backward renorm softshrink
 """
 
 
@@ -79,6 +78,18 @@ def _nll_loss(decomposition: Callable[..., Any]) -> Callable[..., Any]:
         return loss.to(x.dtype), total_weight.to(x.dtype)
 
     return decompose
+
+
+def _group_norm(x: torch.Tensor, weight: Any, bias: Any, *settings: Any) -> Any:
+    """PyTorch's folds the weights into each group's statistics, which takes a second kernel."""
+    batch, channels, plane, groups, epsilon = settings
+    grouped = _widened(x).reshape(batch, groups, channels // groups, plane)
+    variance, mean = torch.var_mean(grouped, (2, 3), correction=0, keepdim=True)
+    scale = torch.rsqrt(variance + epsilon)
+    y = (grouped - mean) * scale
+    for given, combine in (weight, torch.mul), (bias, torch.add):
+        y = y if given is None else combine(y, given.reshape(groups, channels // groups, 1))
+    return y.reshape(x.shape), mean.reshape(batch, groups), scale.reshape(batch, groups)
 
 
 def _fitted(result: Any, expected: Any, is_widened: bool) -> Any:
@@ -131,6 +142,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     }
     for loss in torch.ops.aten.nll_loss_forward, torch.ops.aten.nll_loss2d_forward:
         table[loss.default] = _nll_loss(table[loss.default])
+    table[torch.ops.aten.native_group_norm.default] = _group_norm
     for name in _FOR_EACH.split():
         packet = getattr(torch.ops.aten, f"_foreach_{name}")
         for overload in packet.overloads():

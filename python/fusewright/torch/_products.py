@@ -11,6 +11,10 @@ from fusewright.torch._tensors import example, example_count
 aten = torch.ops.aten
 # oneDNN pads channels to a multiple of this, unless they come last.
 _CHANNEL_BLOCK = 16
+# With fewer, its kernels for channels that come last are the slower ones.
+_LEAST_CHANNELS = 8
+# They save up to a quarter of the time, which repays the copies from this many multiplications on.
+_LEAST_WORK_PER_COPY = 100
 _CHANNELS_LAST = (0, 2, 3, 1)
 
 
@@ -27,7 +31,11 @@ def _convolution_backward(cotangent: Tensor, x: Tensor, weight: Tensor, *setting
         return NotImplemented
     if example_count(x) == 0:
         return NotImplemented
-    if all(example(channels) % _CHANNEL_BLOCK == 0 for channels in weight.shape[:2]):
+    channels = list(map(example, weight.shape[:2]))
+    if min(channels) < _LEAST_CHANNELS or all(count % _CHANNEL_BLOCK == 0 for count in channels):
+        return NotImplemented
+    multiplications = example_count(cotangent) * example_count(weight) // channels[0]
+    if multiplications < _LEAST_WORK_PER_COPY * (example_count(cotangent) + example_count(x)):
         return NotImplemented
     return aten.convolution_backward(*map(_channels_last, (cotangent, x, weight)), *settings)
 

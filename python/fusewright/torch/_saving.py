@@ -9,6 +9,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
 from fusewright.torch._lowering import find_lowering, is_faster_fused, is_library_call
+from fusewright.torch._options import Options
 from fusewright.torch._tensors import example, example_count, tensors_of, why_foreign
 
 aten = torch.ops.aten
@@ -23,6 +24,10 @@ def _count(node: fx.Node) -> int:
     return sum(map(example_count, tensors_of(node)))
 
 
+def _is_backward(node: fx.Node) -> bool:
+    return node.op != "placeholder" and node.meta.get("partitioner_tag") == "is_backward"
+
+
 def _as_wide_as(product: fx.Node) -> set[fx.Node]:
     """The product, and the forward work around it that has a whole matrix and can be repeated."""
     matrix = math.prod(map(example, tensors_of(product)[0].shape[-2:]))
@@ -32,7 +37,7 @@ def _as_wide_as(product: fx.Node) -> set[fx.Node]:
         for other in {*node.users, *(node.all_input_nodes if node is not product else ())} - found:
             lowering = find_lowering(other.target)
             is_plain = lowering and not lowering.is_random and not is_library_call(other.target)
-            is_forward = other.meta.get("partitioner_tag") != "is_backward"
+            is_forward = not _is_backward(other)
             if is_plain and is_forward and len(tensors_of(other)) == 1 and _count(other) >= matrix:
                 found.add(other)
                 pending.append(other)
@@ -64,14 +69,21 @@ def _repeated_with(product: fx.Node) -> set[fx.Node]:
     return wide if is_quick or is_huge else set()
 
 
-def split_joint_graph(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+def _repeat(nodes: set[fx.Node]) -> None:
+    for node in nodes:
+        # A user's own checkpoints come first.
+        if "recompute" not in node.meta:
+            node.meta |= {"recompute": CheckpointPolicy.MUST_RECOMPUTE, "ac_graph_id": -1}
+
+
+def split_joint_graph(options: Options, joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     for node in joint.graph.nodes:
-        if node.target in _PRODUCTS and node.meta.get("partitioner_tag") != "is_backward":
-            for repeated in _repeated_with(node):
-                # A user's own checkpoints come first.
-                if "recompute" not in repeated.meta:
-                    repeated.meta |= {
-                        "recompute": CheckpointPolicy.MUST_RECOMPUTE,
-                        "ac_graph_id": -1,
-                    }
+        if _is_backward(node):
+            # A loss's one-hot rows need no cotangent, so PyTorch would make and save them early.
+            if node.target is aten.scatter.value:
+                _repeat({node, *filter(_is_backward, node.all_input_nodes[:1])})
+        elif options.leaves(node.target):  # PyTorch repeats what it expects to be fused.
+            node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+        elif node.target in _PRODUCTS:
+            _repeat(_repeated_with(node))
     return min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -22,6 +22,7 @@ from fusewright.torch._lowering import (
     operands_of,
     sizes_in,
 )
+from fusewright.torch._options import Options
 from fusewright.torch._report import Fallback, location_of
 from fusewright.torch._symbols import expression_of, find_sources, may_be_negative
 from fusewright.torch._tensors import (
@@ -75,7 +76,8 @@ def _stand_in(node: fx.Node) -> Value:
 
 
 class Survey:
-    def __init__(self, module: fx.GraphModule) -> None:
+    def __init__(self, module: fx.GraphModule, options: Options | None = None) -> None:
+        self._options = options or Options()
         self.nodes: list[fx.Node] = list(module.graph.nodes)
         self.positions = {node: position for position, node in enumerate(self.nodes)}
         self.sources = find_sources(module.graph)
@@ -121,8 +123,9 @@ class Survey:
         if node.target is operator.getitem:
             whole = self.roles[node.all_input_nodes[0]]
             return whole if whole in (Role.VIEW, Role.FUSED) else Role.EXTERNAL
-        is_called = is_library_call(node.target, node) and (
-            not is_faster_fused(node) or self._why_not_lowered(node)
+        is_called = self._options.leaves(node.target) or (
+            is_library_call(node.target, node)
+            and (not is_faster_fused(node) or self._why_not_lowered(node))
         )
         if is_called:
             self.library_calls.append(str(node.target))

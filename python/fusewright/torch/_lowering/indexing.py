@@ -145,7 +145,9 @@ def _embedding_backward(
 ) -> Value:
     count, width = index.size, call.shape[1]
     index = _checked(call, index, rows).reshape(count, 1)
-    terms = ops.where(index == padding, 0, ops.at_least_f32(cotangent).reshape(count, width))
+    terms = ops.at_least_f32(cotangent).reshape(count, width)
+    if padding != -1:
+        terms = ops.where(index == padding, 0, terms)
     total = ops.scatter_add(ops.full(call.shape, 0, terms.dtype), index, terms)
     if by_frequency:
         return total / ops.maximum(ops.scatter_add(ops.full((rows, 1), 0), index, 1), 1)

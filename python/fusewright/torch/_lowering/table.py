@@ -2,11 +2,12 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+from numpy.typing import NDArray
 from torch import fx
 from torch._ops import OpOverload
 
@@ -15,11 +16,12 @@ from fusewright._core import DType
 from fusewright._dim import Dim
 from fusewright._dtypes import bf16, f16, f32, f64, i64, to_dtype, u8
 from fusewright._tracing import labelled
-from fusewright._value import Operand, Value
+from fusewright._value import Operand, Value, to_value
 from fusewright.torch._report import location_of
-from fusewright.torch._tensors import described, example, tensors_of
+from fusewright.torch._tensors import described, example, memory_order, tensors_of
 
 Size = int | Dim
+Listed = int | Sequence[int]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The result's fake tensor says all that these do.
 _RESULT_OPTIONS = {
@@ -58,11 +60,30 @@ class Call:
     key: Value | None
     # What an index check is called in errors.
     check_name: str
+    # The lowering is only being tried, outside any trace.
+    is_trial: bool
 
     def example(self, position: int) -> Any:
         """An argument in the call that was traced. PyTorch guards on whatever decides a shape."""
         given = self.node.args[position]
         return example(described(given)) if isinstance(given, fx.Node) else given
+
+    def table(self, array: NDArray[Any]) -> Value:
+        """An array that the region keeps, on the CPU."""
+        return ops.full(array.shape, 0, array.dtype) if self.is_trial else to_value(array)
+
+    @property
+    def is_cpu(self) -> bool:
+        return bool(tensors_of(self.node)[0].is_cpu)
+
+    def memory_order(self) -> list[int]:
+        """The result's axes, from the longest stride on. Temporaries are row-major, so a lowering
+        that needs some does best to work with the axes in this order."""
+        return memory_order(tensors_of(self.node)[0]) or list(range(len(self.shape)))
+
+    def from_memory_order(self, x: Value) -> Value:
+        order = self.memory_order()
+        return ops.transpose(x, sorted(range(len(order)), key=order.__getitem__))
 
 
 _table: dict[str, Lowering] = {}
@@ -125,8 +146,9 @@ def lower(
     value_of: Callable[[fx.Node], Any],
     size_of: Callable[[Any], Size],
     key: Value | None,
-    check_name: str = "index",
+    check_name: str | None = None,
 ) -> Any:
+    """Without a `check_name`, it is a trial."""
     lowering = find_lowering(node.target)
     assert lowering is not None
     given_as: dict[fx.Node, Any] = {
@@ -139,7 +161,7 @@ def lower(
     if any(isinstance(given, complex) for given in (*args, *kwargs.values())):
         raise Unsupported("fusewright has no complex numbers")
     expected = [(to_dtype(x.dtype), tuple(map(size_of, x.shape))) for x in tensors_of(node)]
-    call = Call(node, *expected[0], key, check_name)
+    call = Call(node, *expected[0], key, check_name or "index", is_trial=check_name is None)
     try:
         inspect.signature(lowering.function).bind(call, *args, **kwargs)
     except TypeError as error:
@@ -179,3 +201,11 @@ def resolved(axis: int, x: Value) -> int:
 
 def at_least_1d(x: Value) -> Value:
     return x if x.ndim else x[None]
+
+
+def with_defaults(given: Sequence[Any], defaults: list[Any]) -> list[Any]:
+    return [*given, *defaults[len(given) :]]
+
+
+def per_axis(given: Listed, rank: int) -> list[int]:
+    return [given] * rank if isinstance(given, int) else list(given) * (rank // len(given))
