@@ -4,8 +4,19 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-# The first explains a missing library, and the next three extend the classes.
-from fusewright import _libraries, _numpy_arrays, _numpy_maths, _results, linalg, ops  # noqa: F401
+# The first explains a missing library, and the other private ones extend the classes.
+from fusewright import _libraries  # noqa: F401
+
+# isort: split
+from fusewright import (  # noqa: F401
+    _array_api,
+    _numpy_arrays,
+    _numpy_linalg,
+    _numpy_maths,
+    _results,
+    linalg,
+    ops,
+)
 from fusewright._autodiff import (
     grad,
     gradcheck,

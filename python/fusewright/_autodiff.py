@@ -8,7 +8,7 @@ import numpy
 
 from fusewright import _core, _tree
 from fusewright._core import Node, Tensor
-from fusewright._jit import Function, jit
+from fusewright._jit import Function, jit, transform
 from fusewright._tracing import fail, placing_errors, state, tracing
 from fusewright._tree import arranged_as, nodes_in
 from fusewright._value import Value, lent
@@ -60,6 +60,7 @@ def _differentiated(
     return jit(functools.wraps(function, updated=())(call))
 
 
+@transform
 def value_and_grad(
     function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
 ) -> Function:
@@ -87,6 +88,7 @@ def _derivative(
     return _differentiated(name, function, argnums, has_aux, finish)
 
 
+@transform
 def grad(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function:
     """A compiled function that returns the gradients of the sum of `function`.
 
@@ -102,6 +104,7 @@ def _jacobians(outputs: Any, inputs: Any, forward: bool) -> Any:
     return _tree.unflatten(arrangement, [arranged_as(inputs, blocks) for _ in results])
 
 
+@transform
 def jacfwd(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function:
     """A compiled function that returns, in place of each result, its derivatives.
 
@@ -111,12 +114,14 @@ def jacfwd(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool =
     return _derivative("jacfwd", function, argnums, has_aux, derive)
 
 
+@transform
 def jacrev(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function:
     """`jacfwd` by reverse mode, which suits few outputs."""
     derive = functools.partial(_jacobians, forward=False)
     return _derivative("jacrev", function, argnums, has_aux, derive)
 
 
+@transform
 def hessian(
     function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
 ) -> Function:

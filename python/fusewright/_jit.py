@@ -12,7 +12,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import Any, ParamSpec, overload
 
 import numpy
 
@@ -27,6 +27,8 @@ from fusewright._value import Value, to_node
 _FLAT = 0
 # Types whose objects go to the library as they are.
 _PLAIN_TYPES: set[type] = {int, float, Tensor, numpy.ndarray}
+
+_Settings = ParamSpec("_Settings")
 
 
 def emit_named(name: str) -> Emit:
@@ -50,6 +52,7 @@ class Function:
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._origin: Callable[[], Function] | None = None
         self._options = options
         self._compiled = Compiled(options, [], [])
         # By arrangement, what was compiled for objects such as `self`, and goes with them.
@@ -120,11 +123,13 @@ class Function:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By its name if it has taken its function's, and otherwise as that function."""
+        """By its name if it has taken its function's, and otherwise as what made it."""
         name = getattr(self, "__qualname__", "")
         with contextlib.suppress(KeyError, AttributeError):
             if operator.attrgetter(name)(sys.modules[self.__module__]) is self:
                 return name
+        if self._origin:
+            return self._origin, ()
         return Function, (self._function, self._options, self._static)
 
     def __copy__(self) -> Function:
@@ -241,3 +246,15 @@ def make_options(  # noqa: PLR0913 (one for each option)
     if dtype is None or dtype not in (DType.f32, DType.f64):
         raise ValueError(f"default_float must be f32 or f64, not {default_float!r}")
     return Options(fuse, threads, cpu, reference, stop_at_nan, tf32, cuda_graph, dtype)
+
+
+def transform(make: Callable[_Settings, Function]) -> Callable[_Settings, Function]:
+    """What a transform returns wraps a local function, so it pickles as a call of the transform."""
+
+    @functools.wraps(make)
+    def remembering(*args: _Settings.args, **kwargs: _Settings.kwargs) -> Function:
+        function = make(*args, **kwargs)
+        function._origin = functools.partial(remembering, *args, **kwargs)
+        return function
+
+    return remembering

@@ -140,9 +140,11 @@ def _rows_first(order: str) -> None:
 
 
 @stands_for("reshape")
-def _reshape(a: Value, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Value:
+def _reshape(
+    a: Value, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None
+) -> Value:
     _rows_first(order)
-    return ops.reshape(a, _as_list(newshape if shape is None else shape))
+    return ops.reshape(+a if copy else a, _as_list(newshape if shape is None else shape))
 
 
 VERSIONS.update(

@@ -1,4 +1,4 @@
-"""NumPy's arithmetic, reductions and products, with its names for their arguments."""
+"""NumPy's arithmetic and reductions, with its names for their arguments."""
 
 import functools
 import math
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy
 
-from fusewright import linalg, ops
+from fusewright import ops
 from fusewright._dispatch import VERSIONS, stands_for
-from fusewright._dtypes import bf16, bool_, f16, f32, f64, i64, in_numpy
+from fusewright._dtypes import bf16, f16, f32, f64, i64, in_numpy
 from fusewright._tracing import fail
-from fusewright._value import Value, as_view_of, to_value
+from fusewright._value import Value, to_value
 
 _LARGEST_BF16 = float.fromhex("0x1.fep127")
 
@@ -106,6 +106,24 @@ def _running(operation: Callable[..., Value]) -> Callable[..., Value]:
     return lambda a, axis=None, dtype=None: _typed(operation(_typed(a, dtype), axis), dtype)
 
 
+def _running_from(operation: Callable[..., Value], initial: int) -> Callable[..., Value]:
+    def running(
+        x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    ) -> Value:
+        totals = _running(operation)(x, axis, dtype)
+        widths = [(0, 0)] * totals.ndim
+        widths[axis or 0] = (int(include_initial), 0)
+        return ops.pad(totals, widths, "constant", initial)
+
+    return running
+
+
+def _sorting(operation: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda a, axis=-1, kind=None, *, stable=None, descending=False: operation(
+        *_along(a, axis), descending=descending
+    )
+
+
 for _names, _version in [
     ("sum add.reduce", _total(ops.sum)),
     ("prod multiply.reduce", _total(ops.prod)),
@@ -126,36 +144,24 @@ for _names, _version in [
     ("nanmin", _extreme_number(ops.min, math.inf)),
     ("var", _spread(ops.var)),
     ("std", _spread(ops.std)),
-    ("cumsum cumulative_sum add.accumulate", _running(ops.cumsum)),
-    ("cumprod cumulative_prod multiply.accumulate", _running(ops.cumprod)),
+    ("cumsum add.accumulate", _running(ops.cumsum)),
+    ("cumprod multiply.accumulate", _running(ops.cumprod)),
+    ("cumulative_sum", _running_from(ops.cumsum, 0)),
+    ("cumulative_prod", _running_from(ops.cumprod, 1)),
 ]:
     stands_for(*_names.split())(_version)
 
 VERSIONS.update(
     {
-        "sort": lambda a, axis=-1, kind=None, *, stable=None: ops.sort(*_along(a, axis)),
-        "argsort": lambda a, axis=-1, kind=None, *, stable=None: ops.argsort(*_along(a, axis)),
+        "sort": _sorting(ops.sort),
+        "argsort": _sorting(ops.argsort),
         "searchsorted": ops.searchsorted,
         "interp": ops.interp,
-        "diff": lambda a, n=1, axis=-1: ops.diff(a, n, axis),
         "real": lambda val: val,
         "imag": lambda val: ops.zeros_like(val),
         "sinc": lambda x: ops.where(x == 0, 1, ops.sin(math.pi * x) / (math.pi * x)),
         "polyval": lambda p, x: functools.reduce(
             lambda y, c: y * x + c, to_value(p), ops.zeros_like(x)
-        ),
-        "tensordot": ops.tensordot,
-        "outer": ops.outer,
-        "cross": lambda a, b, *, axis=-1: ops.cross(a, b, axis),
-        "vdot": lambda a, b: ops.flatten(a) @ ops.flatten(b),
-        "vecdot": lambda a, b, *, axis=-1: ops.sum(ops.multiply(a, b), axis),
-        "trace": lambda a, offset=0, axis1=0, axis2=1: ops.diagonal(a, offset, axis1, axis2).sum(
-            -1
-        ),
-        **{f"linalg.{x}": getattr(linalg, x) for x in ("solve", "inv", "det", "cholesky", "trace")},
-        "linalg.slogdet": lambda a: tuple(linalg.slogdet(a)),
-        "linalg.vector_norm": lambda x, *, axis=None, keepdims=False, ord=2: ops.norm(
-            x, axis, keepdims, ord=ord
         ),
     }
 )
@@ -168,6 +174,15 @@ def _along(a: Any, axis: int | None) -> tuple[Value, int]:
 def _mean_of_numbers(x: Value, axis: Any, keepdims: bool) -> Value:
     is_number = ~ops.isnan(x)
     return ops.sum(ops.where(is_number, x, 0), axis, keepdims) / ops.sum(is_number, axis, keepdims)
+
+
+@stands_for("diff")
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Value:
+    edge = list(to_value(a).shape)
+    edge[axis] = 1
+    pieces = [x for x in (prepend, a, append) if x is not None]
+    joined = ops.concat([x if numpy.ndim(x) else ops.broadcast_to(x, edge) for x in pieces], axis)
+    return ops.diff(joined, n, axis)
 
 
 @stands_for("where")
@@ -275,51 +290,3 @@ def _gradient(f: Value, *spacings: Any, axis: Any = None) -> Any:
     steps = spacings if len(spacings) > 1 else (spacings or (1,)) * len(axes)
     found = tuple(along(*pair) for pair in zip(axes, steps, strict=True))
     return found if len(found) > 1 else found[0]
-
-
-@stands_for("convolve")
-def _convolve(a: Any, v: Any, mode: str = "full") -> Value:
-    short, long = sorted(map(to_value, (a, v)), key=len)
-    reach = len(short) - 1
-    widths = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
-    if mode not in widths or short.ndim != 1 or long.ndim != 1:
-        fail("np.convolve takes two vectors, and the mode full, same or valid")
-    windows = ops.sliding_windows(ops.pad(long, widths[mode]), 0, len(short))
-    return _product(windows, short[::-1], ops.matmul)
-
-
-def _product(a: Any, b: Any, multiply: Callable[[Value, Value], Value]) -> Value:
-    x, y = to_value(a), to_value(b)
-    if x.ndim == 0 or y.ndim == 0:
-        return x * y
-    if x.dtype == bool_ and y.dtype == bool_:
-        return multiply(ops.cast(x, i64), ops.cast(y, i64)) > 0
-    return multiply(x, y)
-
-
-@stands_for("einsum")
-def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Value:
-    result = ops.einsum(subscripts, *operands)
-    is_view = len(operands) == 1 and set(subscripts.partition("->")[0]) <= set(
-        subscripts.rpartition("->")[2]
-    )
-    return as_view_of(operands[0], result) if is_view else result
-
-
-@stands_for("dot")
-def _dot(a: Any, b: Any) -> Value:
-    return _product(a, b, lambda x, y: ops.tensordot(x, ops.moveaxis(y, max(y.ndim - 2, 0), 0), 1))
-
-
-@stands_for("inner")
-def _inner(a: Any, b: Any) -> Value:
-    return _product(a, b, lambda x, y: ops.tensordot(x, ops.moveaxis(y, -1, 0), 1))
-
-
-@stands_for("linalg.norm")
-def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
-    if ord in (None, "fro"):
-        return ops.norm(x, axis, keepdims)
-    if (x.ndim if axis is None else numpy.size(axis)) != 1:
-        fail("np.linalg.norm of a matrix can only be Frobenius's here; for vectors, give one axis")
-    return ops.norm(x, axis, keepdims, ord=ord)

@@ -103,6 +103,15 @@ class Value:
     def real(self) -> Value:
         return self
 
+    @property
+    def device(self) -> None:
+        """A graph has none. The array API standard asks for this, and for `to_device`."""
+
+    def to_device(self, device: None, /, *, stream: None = None) -> Value:
+        if device is not None:
+            fail("a traced value has no device; move the function's arguments instead")
+        return self
+
     def astype(self, dtype: Attribute, *, copy: bool = True) -> Value:
         return self if not copy and self.dtype == dtype else apply("cast", self, dtype=dtype)
 

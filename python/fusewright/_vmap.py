@@ -8,7 +8,7 @@ from typing import Any
 from fusewright import _core, _tree
 from fusewright._core import Node
 from fusewright._dim import Dim, to_size
-from fusewright._jit import Function, jit
+from fusewright._jit import Function, jit, transform
 from fusewright._tracing import fail, placing_errors
 from fusewright._value import lent, to_node
 
@@ -35,6 +35,7 @@ def _axes_for(option: str, given: Any, tree: Any, name: str) -> _Axes:
     ]
 
 
+@transform
 def vmap(
     function: Callable[..., Any],
     in_axes: Any = 0,
