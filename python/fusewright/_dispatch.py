@@ -65,7 +65,10 @@ def call_version(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> A
     try:
         inspect.signature(VERSIONS[name]).bind(*args, **given)
     except TypeError as error:
-        fail(f"np.{name} cannot be traced with these arguments ({error}); leave the extra ones out")
+        fail(
+            f"np.{name} cannot be traced with these arguments ({error}); "
+            "write what they do with other operations, or call it outside the function"
+        )
     return VERSIONS[name](*args, **given)
 
 

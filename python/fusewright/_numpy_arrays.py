@@ -134,17 +134,12 @@ def _arange(*bounds: Any, dtype: Any = None) -> Value:
     return to_value(values.tolist()).astype(values.dtype)
 
 
-def _rows_first(order: str) -> None:
-    if order != "C":
-        fail("only order='C' can be traced; transpose the array for another")
-
-
 @stands_for("reshape")
 def _reshape(
     a: Value, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None
 ) -> Value:
-    _rows_first(order)
-    return ops.reshape(+a if copy else a, _as_list(newshape if shape is None else shape))
+    x = as_array(a, copy=copy)
+    return x.reshape(_as_list(newshape if shape is None else shape), order=order)
 
 
 VERSIONS.update(

@@ -178,6 +178,8 @@ def _mean_of_numbers(x: Value, axis: Any, keepdims: bool) -> Value:
 
 @stands_for("diff")
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Value:
+    if n == 0:
+        return to_value(a)
     edge = list(to_value(a).shape)
     edge[axis] = 1
     pieces = [x for x in (prepend, a, append) if x is not None]

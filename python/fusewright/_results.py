@@ -66,6 +66,8 @@ for _name, _member in {
     },
     **{name: _attribute(name) for name in _ATTRIBUTES.split()},
     "__iter__": _method(iter),
+    "__contains__": _method(operator.contains),
+    "__divmod__": _method(divmod),
     "__len__": _length,
     "__format__": _formatted,
     "__reduce__": _pickled,

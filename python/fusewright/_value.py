@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
 
 import numpy
 
@@ -13,7 +13,7 @@ from fusewright._aliases import Aliases
 from fusewright._core import DType, Node, Size, Variable
 from fusewright._dim import Dim, from_size, to_i64, to_size
 from fusewright._dispatch import as_method, call_function, call_ufunc, call_version
-from fusewright._dtypes import bool_, to_dtype
+from fusewright._dtypes import bool_, i8, i16, i32, in_numpy, to_dtype, u8
 from fusewright._indexing import gathering_order, read_subscript
 from fusewright._tracing import capture, current_label, fail, placing_errors
 
@@ -48,6 +48,12 @@ def _in_place(name: str) -> Callable[[Value, Operand], Value]:
 def _reduction(name: str) -> Callable[..., Value]:
     return lambda x, axis=None, keepdims=False, **more: apply(
         name, x, axis=axis, keepdims=keepdims, **more
+    )
+
+
+def _extreme(name: str) -> Callable[..., Value]:
+    return lambda x, axis=None, keepdims=False, **more: call_version(
+        name, [x, axis], {"keepdims": keepdims, **more}
     )
 
 
@@ -124,20 +130,23 @@ class Value:
     def sort(self, axis: int = -1) -> None:
         self[...] = apply("sort", self, axis=axis)
 
-    def reshape(self, *shape: Attribute) -> Value:
+    def reshape(self, *shape: Attribute, order: str = "C") -> Value:
+        if order != "C":
+            fail("only order='C' can be traced; transpose the array for another")
         return apply("reshape", self, shape=shape)
 
     def transpose(self, *axes: Attribute) -> Value:
         return apply("transpose", self, axes=axes or None)
 
     sum, mean, prod = _total("sum"), _total("mean"), _total("prod")
-    max, min, var, std = _reduction("max"), _reduction("min"), _reduction("var"), _reduction("std")
+    max, min, var, std = _extreme("max"), _extreme("min"), _reduction("var"), _reduction("std")
     any, all = _reduction("any"), _reduction("all")
     argmax, argmin = _reduction("argmax"), _reduction("argmin")
     argsort, clip, copy, cumprod = map(as_method, ["argsort", "clip", "copy", "cumprod"])
     cumsum, diagonal, dot, ravel = map(as_method, ["cumsum", "diagonal", "dot", "ravel"])
     repeat, round, squeeze, take = map(as_method, ["repeat", "round", "squeeze", "take"])
     searchsorted, swapaxes, trace = map(as_method, ["searchsorted", "swapaxes", "trace"])
+    conj = conjugate = as_method("conjugate")
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")
@@ -159,10 +168,10 @@ class Value:
     __le__, __ge__ = _operators("less_equal")
 
     def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
-        return apply("equal", self, other)
+        return NotImplemented if other is None else apply("equal", self, other)
 
     def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
-        return apply("not_equal", self, other)
+        return NotImplemented if other is None else apply("not_equal", self, other)
 
     def __lshift__(self, other: Operand) -> Any:
         return call_version("left_shift", [self, other], {})
@@ -215,12 +224,19 @@ class Value:
                 x = select(x, axis, item)
         indices = {axis: _to_index(item) for axis, item in arrays.items()}
         if indices:
-            return pick(x, indices, "index", is_apart)
+            picked = pick(x, indices, "index", is_apart)
+            # What NumPy would hold as an integer makes a view there.
+            is_view = picked.ndim > 0 and all(index.ndim == 0 for index in indices.values())
+            return as_view_of(self, picked) if is_view else picked
         # One element is a copy, as in NumPy.
         return +x if x.ndim == 0 and not any(item is Ellipsis for item in items) else x
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._aliases.prepare_assignment(value._aliases if isinstance(value, Value) else None)
+        if isinstance(value, int) and self.dtype in (u8, i8, i16, i32):
+            limits = numpy.iinfo(in_numpy(self.dtype))
+            if not limits.min <= value <= limits.max:
+                fail(f"{value} does not fit {self}; use astype for a wider dtype")
         self._node = to_node(self.at[index].set(value))
         self._aliases.note_assignment()
 
@@ -256,6 +272,13 @@ class Value:
             "to index a NumPy array, use fw.take(array, index); "
             "and to assign into one, make it with np.zeros(n, like=x)"
         )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_numpys = not name.startswith("_") and hasattr(numpy.ndarray, name)
+            advice = "; use NumPy's functions, such as np.ravel, or read it from the result"
+            raise AttributeError(f"a traced value has no attribute {name!r}{advice * is_numpys}")
 
     def __repr__(self) -> str:
         return f"Value({self._node})"
@@ -412,7 +435,23 @@ class Selection:
     def get(self) -> Value:
         return self._array[self._items]
 
+    def _masked(self, place: int, mask: Value, values: Operand, adds: bool) -> Value:
+        """Updates the whole of the mask's axes, and keeps that where the mask is true."""
+        before, after = self._items[:place], self._items[place + 1 :]
+        if to_value(values).ndim > 0 or any(numpy.ndim(item) > 0 for item in before + after):
+            fail("beside other indices, a mask can only take one number; use np.where for more")
+        items = (*before, *[slice(None)] * mask.ndim, *after)
+        updated = Selection(self._array, items)._updated(values, adds)
+        if any(item is Ellipsis for item in before):
+            trailing = sum(item is not None for item in after)
+        else:
+            trailing = self._array.ndim - mask.ndim - sum(item is not None for item in before)
+        return apply("where", mask.reshape(mask.shape, (1,) * trailing), updated, self._array)
+
     def _updated(self, values: Operand, adds: bool) -> Value:
+        for place, item in enumerate(self._items if len(self._items) > 1 else ()):
+            if isinstance(item, Value | numpy.ndarray) and item.ndim and item.dtype == bool:
+                return self._masked(place, to_value(item), values, adds)
         items = list(map(_to_item, self._items))
         with placing_errors():
             array, update = to_node(self._array), to_node(values)

@@ -71,6 +71,10 @@ from torch._dynamo.utils import counters
 def function(a, b, w, index):
     a += 10
     return ((a + b) * w).softmax(0)[index]
+for dtype in torch.float16, torch.bfloat16:
+    with torch.autocast("cpu", dtype):
+        square = torch.compile(lambda x: (x @ x).relu(), backend="fusewright")
+        assert square(torch.eye(2)).dtype == dtype
 memory, w = torch.tensor([1.0, 2, 4]), torch.tensor([0.1, 0.2], requires_grad=True)
 compiled, index = torch.compile(function, backend="fusewright"), torch.tensor([1])
 for make in (lambda m: (m[:2], m[1:].clone()), lambda m: (m[:2], m[1:])):
@@ -93,4 +97,4 @@ def test_a_second_process_does_not_trace_again(tmp_path):
         subprocess.check_output([sys.executable, script], env=environment, text=True)
         for _ in range(2)
     ]
-    assert printed == ["0 steps.py:6\n", "1 steps.py:6\n"]
+    assert printed == ["0 steps.py:6\n", "3 steps.py:6\n"]

@@ -37,7 +37,7 @@ def images(layout=torch.contiguous_format):
         ({"size": (5, 201), "mode": "bilinear", "align_corners": True}, torch.contiguous_format),
         ({"scale_factor": (2.3, 0.6), "mode": "bicubic"}, torch.contiguous_format),
         ({"size": (7, 11), "mode": "bicubic", "antialias": True}, torch.contiguous_format),
-        ({"size": (30, 9), "mode": "area"}, torch.contiguous_format),
+        ({"size": (30, 33), "mode": "area"}, torch.contiguous_format),
     ],
 )
 def test_interpolation_and_its_gradient_are_gathers(settings, layout):
@@ -93,3 +93,13 @@ def test_convolutions_change_layout_only_where_that_repays_the_copy(channels, is
         function(x).sum().backward()
     (event,) = (x for x in profile.events() if x.name == "aten::convolution_backward")
     assert (event.structured_input_strides[0][1] == 1) == is_copied
+
+
+def test_an_empty_batch_is_interpolated():
+    check(lambda x: functional.interpolate(x.sin(), scale_factor=2), torch.randn(0, 3, 4, 4))
+
+
+@pytest.mark.parametrize(("stride", "padding"), [(1, 0), (1, 12), (2, 12)])
+def test_a_long_moving_average_gathers_nothing(stride, padding):
+    check(lambda x: functional.avg_pool1d(x.sin(), 25, stride, padding), torch.randn(2, 3, 99))
+    assert "gather" not in operations()

@@ -107,6 +107,8 @@ def _describe(options: Options, key: Any, module: fx.GraphModule, inputs: Any, *
         torch._C._get_mkldnn_enabled(),
         torch._C._get_cudnn_enabled(),
         list(map(str, attention)),
+        # PyTorch 2.11 leaves these out of its own key.
+        [(torch.is_autocast_enabled(x), str(torch.get_autocast_dtype(x))) for x in ("cpu", "cuda")],
     ]
 
 

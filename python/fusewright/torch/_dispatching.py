@@ -19,6 +19,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._python_dispatch import _disable_current_modes
 
 from fusewright.torch._lowering import INTERPOLATIONS
+from fusewright.torch._tensors import example_count
 
 aten = torch.ops.aten
 _EXPANDING = (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd)
@@ -29,6 +30,8 @@ def _with_sizes(operator: Any, x: Tensor, size: Sequence[int] | None, *rest: Any
     """The form that `interpolate` calls, which takes either sizes or scales."""
     *corners, scales = rest
     counts = upsample_compute_output_size(x.shape, size, scales)  # type: ignore[no-untyped-call]
+    if example_count(x) == 0 and x.shape[0] == 0:  # PyTorch cannot describe this result.
+        return x.reshape(*x.shape[:2], *counts).clone()
     return operator(x, counts, *corners, *(scales or [None] * len(counts)))
 
 

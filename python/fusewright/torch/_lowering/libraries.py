@@ -13,7 +13,7 @@ from fusewright.torch._tensors import described, tensors_of
 _ALWAYS = re.compile(
     r"mm|bmm|addmm|addbmm|baddbmm|mv|addmv|v?dot|_(int|scaled|grouped)_mm|_addmm_activation"
     r"|_?convolution(_backward)?|_.*attention.*|sort|topk"
-    r"|_?upsample_.*|(reflection|replication)_pad.*"
+    r"|_?upsample_.*|(reflection|replication)_pad.*|(_adaptive_)?avg_pool[23]d.*"
 )
 _AVX_512 = 512
 # Ours apply their updates in order, which is slow on a GPU.
@@ -24,7 +24,7 @@ def is_faster_fused(node: fx.Node) -> bool:
     """For a library call. A GPU's would come to cuBLAS anyway, and PyTorch's attention is quicker
     there. With AVX-512, a CPU may have instructions for half precision that we do not use."""
     results = tensors_of(node)
-    if "_pad" in str(node.target):
+    if re.search("_pad|_pool", str(node.target)):
         return True
     if "upsample_" in str(node.target):  # Its tables are the CPU's.
         return results[0].is_cpu

@@ -5,6 +5,7 @@ gathers from a table. The matrices are read off PyTorch's own kernel, so each mo
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +51,28 @@ class _Matrix:
         columns[turns, rows], weights[turns, rows] = self.columns[order], self.weights[order]
         return columns, weights
 
+    def band(self) -> tuple[int, NDArray[Any]]:
+        """The offset of the first diagonal that has entries, and the weights from there on."""
+        offsets = self.columns - self.rows
+        weights = numpy.zeros((self.diagonals(), self.shape[0]), self.weights.dtype)
+        weights[offsets - offsets.min(), self.rows] = self.weights
+        return int(offsets.min()), weights
+
+    def diagonals(self) -> int:
+        return int(numpy.ptp(self.columns - self.rows)) + 1
+
+    def longest_row(self) -> int:
+        return int(numpy.bincount(self.rows).max())
+
+    def is_banded(self) -> bool:
+        """Whether each row is much like the one before it, one place on."""
+        return self.diagonals() <= 2 * self.longest_row()
+
+    def gathers(self) -> int:
+        """The elements that it picks one by one, in each line."""
+        is_quick = self.repeats() or self.transposed().repeats() or self.is_banded()
+        return 0 if is_quick else self.longest_row() * self.shape[0]
+
     def repeats(self) -> bool:
         """Whether it only gives each element several times, equally often."""
         count, length = self.shape
@@ -84,12 +107,29 @@ def _applied(call: Call, matrix: _Matrix, x: Value, axis: int) -> Value:
         return ops.repeat(x, count // length, axis)
     if matrix.transposed().repeats():
         return ops.sum(x.reshape(before, count, length // count, after), axis + 1)
-    columns, weights = matrix.tables()
-    terms = ops.take(x, call.table(columns), axis)
+    if not after and matrix.is_banded():
+        first, weights = matrix.band()
+        end = first + len(weights) + count - 1
+        padded = ops.pad(x, [(0, 0)] * axis + [(max(0, -first), max(0, end - length))])
+        run = ops.slice(padded, axis, max(0, first), max(0, first) + end - first)
+        terms = ops.sliding_windows(run, axis, count)
+    else:
+        columns, weights = matrix.tables()
+        terms = ops.take(x, call.table(columns), axis)
     factors = call.table(weights).reshape(weights.shape, (1,) * len(after))
     if not numpy.isin(weights, (0, 1)).all():
         terms = terms * factors
     return ops.sum(terms if weights.all() else ops.where(factors == 0, 0, terms), axis)
+
+
+def _is_slower_than_pytorch(matrices: dict[int, _Matrix], last: int, is_backward: bool) -> bool:
+    """In units of one gather. PyTorch's kernels take each result's whole window in turn."""
+    if last not in matrices:
+        return False
+    lines = math.prod(min(matrix.shape) for axis, matrix in matrices.items() if axis != last)
+    terms = math.prod(len(matrix.rows) for matrix in matrices.values())
+    windows = math.prod(matrix.shape[is_backward] for matrix in matrices.values())
+    return matrices[last].gathers() * lines > terms / 2 + 4 * windows
 
 
 def resampled(
@@ -105,6 +145,8 @@ def resampled(
         matrix = _matrix_of(form, rank, lengths, reach, dtype)
         matrices[axis] = matrix.transposed() if is_backward else matrix
     order = call.memory_order()
+    if _is_slower_than_pytorch(matrices, order[-1], is_backward):
+        raise Unsupported("it would gather long windows along the last axis")
     # Gathering along the last axis in memory is slowest, so that is done where the array is least.
     grows = call.shape[-1] > x.shape[-1]
     result = ops.transpose(ops.at_least_f32(x), order)
