@@ -3,6 +3,7 @@ project(fusewright VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "An operator-fusion compiler for tensor maths")
 
 option(FUSEWRIGHT_LLVM "Compile CPU kernels with LLVM; otherwise use the reference interpreter" ON)
+option(FUSEWRIGHT_STATIC_LLVM "Link LLVM into the library, with hidden symbols" OFF)
 option(FUSEWRIGHT_ONEDNN "Call oneDNN for products on the CPU; otherwise generate kernels" ON)
 option(FUSEWRIGHT_ONNX "Read ONNX models, with Protobuf" ON)
 option(FUSEWRIGHT_NPZ "Read npz files, if libzip is installed" ON)
@@ -52,6 +53,7 @@ endif()
 
 include(cmake/AddLibrary.cmake)
 include(cmake/Batches.cmake)
+include(cmake/Llvm.cmake)
 include(cmake/Require.cmake)
 require_package(fmt 8 libfmt-dev)
 require_package(nlohmann_json 3 nlohmann-json3-dev)

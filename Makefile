@@ -4,11 +4,12 @@ PREFIX ?= /usr/local
 DEVICE ?= cpu
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
+WHEEL_PYTHON ?= python3
 FUSEWRIGHT = build/bin/fusewright
 PYTHON = PYTHONPATH=build/python build/venv/bin/python -B
 
 .PHONY: build build-all build-address build-thread demo test test-long sanitize sanitize-threads fuzz bench bench-peers \
-        bench-budget lint format install package clean
+        bench-budget lint format install package wheel clean
 .NOTPARALLEL:
 
 build:
@@ -29,7 +30,7 @@ test: build-all
 	ctest --preset quick -j $(JOBS)
 
 test-long: build-all
-	@scripts/setup.sh lint pytorch oldest-pytorch budget models
+	@scripts/setup.sh lint pytorch oldest-pytorch budget models peers systems
 	build/venv/bin/python scripts/lint.py --jobs $(JOBS) --each-file
 	ctest --preset long
 
@@ -83,8 +84,16 @@ install: build
 	cmake --install build --prefix "$(PREFIX)"
 
 package: build
-	@scripts/setup.sh package
+	@scripts/setup.sh package bundle
 	cpack --config build/CPackConfig.cmake
+	cmake --preset bundled --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset bundled -j $(JOBS)
+	build/venv/bin/python scripts/bundle.py archive
+
+wheel:
+	@scripts/setup.sh build python bundle
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_ARGS="$(CMAKE_FLAGS)" \
+	  build/venv/bin/python scripts/bundle.py wheel --python "$$(command -v $(WHEEL_PYTHON))"
 
 clean:
-	rm -rf build build-minimal build-address build-thread
+	rm -rf build build-*/ dist

@@ -8,11 +8,10 @@ macro(require_package name version debian_package)
 endmacro()
 
 # Gives a target the library whose header and file are found as NAME_INCLUDE_DIR and NAME_LIBRARY.
-# HINTS are prefixes. `option` is the one that does without it.
+# `option` is the one that does without it.
 function(require_library target name header file debian_package option)
-  cmake_parse_arguments(PARSE_ARGV 6 "" "" "" HINTS)
-  find_path(${name}_INCLUDE_DIR ${header} HINTS ${_HINTS} PATH_SUFFIXES include)
-  find_library(${name}_LIBRARY ${file} HINTS ${_HINTS} PATH_SUFFIXES lib lib64)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY ${file} PATH_SUFFIXES lib lib64)
   if(NOT (${name}_INCLUDE_DIR AND ${name}_LIBRARY))
     message(FATAL_ERROR "lib${file} is missing. Install ${debian_package} (scripts/setup.sh does), "
                         "or configure with -D${option}=OFF.")

@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fusewright-lint"
-FOLDERS = ("bench", "examples", "include", "python", "scripts", "src", "tests", "tools")
+FOLDERS = ("bench", "cmake", "examples", "include", "python", "scripts", "src", "tests", "tools")
 
 
 def files(*patterns: str) -> list[str]:
@@ -109,25 +109,24 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     ruff = (sys.executable, "-m", "ruff")
-    mypy = (
-        sys.executable,
-        "-m",
-        "mypy",
-    )
+    mypy = (sys.executable, "-m", "mypy")
     if arguments.format:
         results = [
             succeeds("clang-format-19", "-i", *files("*.cpp", "*.h")),
             succeeds(*ruff, "format", *files("*.py")),
         ]
     else:
-        results = [
-            succeeds("clang-format-19", "--dry-run", "--Werror", *files("*.cpp", "*.h")),
-            succeeds(*ruff, "format", "--check", *files("*.py")),
-            succeeds(*ruff, "check", *files("*.py")),
-            succeeds(*mypy, "-p", "fusewright"),
-            succeeds(*mypy, "scripts", "bench", "examples", "python/generate_ops.py"),
-            tidy_all(arguments.jobs, arguments.each_file),
+        checks = [
+            ("clang-format-19", "--dry-run", "--Werror", *files("*.cpp", "*.h")),
+            (*ruff, "format", "--check", *files("*.py")),
+            (*ruff, "check", *files("*.py")),
+            (*mypy, "-p", "fusewright"),
+            (*mypy, "scripts", "bench", "examples", "python/generate_ops.py"),
         ]
+        # These use one core, so clang-tidy runs beside them.
+        with ThreadPoolExecutor(1) as pool:
+            others = pool.map(lambda command: succeeds(*command), checks)
+            results = [tidy_all(arguments.jobs, arguments.each_file), *others]
     return 0 if all(results) else 1
 
 

@@ -71,9 +71,7 @@ endif()
 target_include_directories(fusewright_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 if(FUSEWRIGHT_LLVM)
-  # LLVM's own CMake package demands every tool and library that it was built with.
-  require_library(fusewright_objects LLVM llvm/IR/Module.h LLVM-19 llvm-19-dev FUSEWRIGHT_LLVM
-                  HINTS /usr/lib/llvm-19 /usr/lib64/llvm19)
+  use_llvm(fusewright_objects)
   require_library(fusewright_objects SLEEF sleef.h sleef libsleef-dev FUSEWRIGHT_LLVM)
 endif()
 

@@ -14,12 +14,13 @@ endif()
 target_link_libraries(test_support PUBLIC
   fmt::fmt nlohmann_json::nlohmann_json rapidcheck GTest::gmock_main)
 
-# Nothing else compiles these while LLVM, oneDNN, ONNX and npz are on, and the sanitizers are off.
+# Nothing else compiles these while LLVM, oneDNN, ONNX and npz are on, and the sanitizers and bundling are off.
 add_library(without_llvm OBJECT ${PROJECT_SOURCE_DIR}/src/codegen/cpu/without_llvm.cpp)
 target_sources(without_llvm PRIVATE ${PROJECT_SOURCE_DIR}/src/runtime/cpu/onednn/without_onednn.cpp
                                     ${PROJECT_SOURCE_DIR}/src/runtime/cpu/guarded_allocator.cpp
                                     ${PROJECT_SOURCE_DIR}/src/io/without_npz.cpp
-                                    ${PROJECT_SOURCE_DIR}/src/io/onnx/without_onnx.cpp)
+                                    ${PROJECT_SOURCE_DIR}/src/io/onnx/without_onnx.cpp
+                                    ${PROJECT_SOURCE_DIR}/cmake/older_symbols.cpp)
 target_link_libraries(without_llvm PRIVATE test_support)
 
 find_path(CUDA_INCLUDE_DIR cuda.h
@@ -99,8 +100,8 @@ foreach(folder fuser codegen runtime export embedding)
 endforeach()
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo.sh $<TARGET_FILE:fusewright_command>)
-set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION
-  "1 kernel, 0 bytes.*__global__.*NVRTC.*grad_x: f32.3. .0.1, 1.0, 12.0.*unfused.*times as fast")
+set(demo_output "1 kernel, 0 bytes.*__global__.*NVRTC.*grad_x: f32.3. .0.1, 1.0, 12.0.*unfused.*times as fast")
+set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION "${demo_output}")
 add_test(NAME fit_camera COMMAND fit_camera)
 add_test(NAME price_option COMMAND price_option)
 add_test(NAME fashion_mnist
@@ -143,7 +144,12 @@ add_test(NAME installed_package
 
 add_test(NAME fetch_content_long
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} fetch)
-set_tests_properties(fetch_content_long PROPERTIES LABELS long TIMEOUT 36000)
+foreach(system aarch64 bare other_libraries)
+  add_test(NAME ${system}_long COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/systems/${system}.sh)
+endforeach()
+set_tests_properties(aarch64_long PROPERTIES PASS_REGULAR_EXPRESSION "${demo_output}")
+set_tests_properties(fetch_content_long aarch64_long bare_long other_libraries_long
+  PROPERTIES LABELS long TIMEOUT 36000)
 
 add_custom_target(sanitized_tests DEPENDS test_embedding)
 if("address" IN_LIST FUSEWRIGHT_SANITIZE)
@@ -166,6 +172,13 @@ else()
   target_compile_definitions(fuzz_target PRIVATE EXTENSION=".fw")
   target_link_libraries(fuzz_target PRIVATE fusewright)
 endif()
+
+# The longest start first, so that no core idles at the end.
+foreach(test pytorch fuser_cuda python fuser autodiff_cuda python_install codegen)
+  if(TEST ${test})
+    set_tests_properties(${test} PROPERTIES COST 100)
+  endif()
+endforeach()
 
 # Tests run side by side, so idle threads must sleep and not spin. They count compilations, and must
 # not fill the user's disk cache.

@@ -61,7 +61,7 @@ mkdir "$work/tar"
 tar -xzf "$work"/packages/*.tar.gz -C "$work/tar" --strip-components=1
 dpkg-deb -x "$work"/packages/*.deb "$work/deb"
 depends=$(dpkg-deb -f "$work"/packages/*.deb Depends)
-[[ $depends == *libllvm19* && $depends == *libsleef* ]] || { echo "The .deb depends only on $depends" && exit 1; }
+[[ $depends == *libllvm[1-9]* && $depends == *libsleef* ]] || { echo "The .deb depends only on $depends" && exit 1; }
 for prefix in "$work/tar" "$work/deb/usr"; do
   diff - <("$prefix/bin/fusewright" run -e 'x + 1' --input 'x=[1]' --device cpu) <<<'out: f32[1] [2.0]'
   description=$(find "$prefix" -name fusewright.pc)

@@ -64,7 +64,8 @@ struct Exchange {
 const Exchange* exchange_of(nb::handle array) {
   // Interned, so that the type's cache finds it. A miss raises nothing.
   static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  PyObject* capsule = _PyType_Lookup(Py_TYPE(array.ptr()), name);
+  const nb::object found = nb::type_lookup(array.type(), nb::handle(name));
+  PyObject* capsule = found.ptr();
   constexpr const char* label = "dlpack_exchange_api";
   if (capsule == nullptr || PyCapsule_IsValid(capsule, label) == 0) return nullptr;
   const auto* exchange = static_cast<const Exchange*>(PyCapsule_GetPointer(capsule, label));
@@ -74,15 +75,15 @@ const Exchange* exchange_of(nb::handle array) {
 /// PyTorch exports such a tensor's memory without its sign.
 void refuse_lazy_negation(nb::handle array) {
   static PyObject* const name = PyUnicode_InternFromString("is_neg");
-  PyObject* method = _PyType_Lookup(Py_TYPE(array.ptr()), name);
-  if (method != nullptr && nb::handle(method)(array).is(Py_True))
+  const nb::object method = nb::type_lookup(array.type(), nb::handle(name));
+  if (method.is_valid() && method(array).is(Py_True))
     throw nb::type_error("a tensor is lazily negated; call resolve_neg() on it first");
 }
 
 /// NumPy exports such an array's memory without its mask.
 void refuse_masked_elements(nb::handle array) {
   static PyObject* const name = PyUnicode_InternFromString("recordmask");
-  if (_PyType_Lookup(Py_TYPE(array.ptr()), name) != nullptr &&
+  if (nb::type_lookup(array.type(), nb::handle(name)).is_valid() &&
       nb::cast<bool>(nb::module_::import_("numpy.ma").attr("is_masked")(array)))
     throw nb::type_error(
         "an array has masked elements; pass array.filled(value), or pass its mask too and use "

@@ -133,7 +133,7 @@ void bind_tensors(nb::module_& module) {
            nb::sig("def __eq__(self, other: object) -> typing.Any"))
       .def("__ne__", compare<false>, "other"_a.none(),
            nb::sig("def __ne__(self, other: object) -> typing.Any"))
-      .def("__hash__", [](nb::handle self) { return PyBaseObject_Type.tp_hash(self.ptr()); })
+      .def("__hash__", [](nb::handle self) { return std::hash<void*>()(self.ptr()); })
       .def("__float__", [](const Tensor& self) { return nb::float_(to_number(self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(to_number(self)); })
       .def("__bool__", [](const Tensor& self) { return nb::bool_(to_number(self)); })

@@ -327,12 +327,13 @@ void Builder::set(const Variable& variable, const Vec& value) {
 
 void Builder::when(const Vec& condition, const std::function<void()>& likely,
                    const std::function<void()>& unlikely) {
+  constexpr std::uint32_t likely_weight = (1U << 20) - 1;
   auto& ir = state_->ir;
   llvm::BasicBlock* then_block = state_->block("likely");
   llvm::BasicBlock* else_block = state_->block("unlikely");
   llvm::BasicBlock* joined = state_->block("joined");
   ir.CreateCondBr(condition[0], then_block, else_block,
-                  llvm::MDBuilder(ir.getContext()).createLikelyBranchWeights());
+                  llvm::MDBuilder(ir.getContext()).createBranchWeights(likely_weight, 1));
   for (const auto& [block, body] :
        {std::pair(then_block, &likely), std::pair(else_block, &unlikely)}) {
     ir.SetInsertPoint(block);

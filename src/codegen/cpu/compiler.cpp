@@ -42,7 +42,7 @@ bool can_compile() { return true; }
 std::string compile(const Kernel& kernel, const Cpu& cpu) {
   Translation translation(kernel, cpu);
   return fmt::format("{}\n{}", fmt::join(translation.imports(), " "),
-                     translation.generate(llvm::CodeGenFileType::ObjectFile));
+                     translation.generate(object_file));
 }
 
 Code load(const Kernel& kernel, std::string_view image, const Cpu& cpu) {
@@ -61,8 +61,9 @@ Code load(const Kernel& kernel, std::string_view image, const Cpu& cpu) {
   llvm::SmallVector<llvm::StringRef> names;
   imports.split(names, ' ', -1, false);
   for (const llvm::StringRef name : names) {
-    symbols[jit.mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(address_of(name.str())),
-                                          llvm::JITSymbolFlags::Callable};
+    const SymbolAddress<llvm::orc::ExecutorAddr> address(
+        reinterpret_cast<std::uintptr_t>(address_of(name.str())));
+    symbols[jit.mangleAndIntern(name)] = {address, llvm::JITSymbolFlags::Callable};
   }
   if (!symbols.empty()) check(library.define(llvm::orc::absoluteSymbols(std::move(symbols))));
   check(jit.addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
@@ -84,7 +85,7 @@ std::string print_llvm(const Kernel& kernel, const Cpu& cpu) {
 }
 
 std::string print_assembly(const Kernel& kernel, const Cpu& cpu) {
-  return Translation(kernel, cpu).generate(llvm::CodeGenFileType::AssemblyFile);
+  return Translation(kernel, cpu).generate(assembly_file);
 }
 
 std::map<std::string, std::string> library_versions() {

@@ -24,13 +24,15 @@ double sleef_limit(Op op) {
   return everywhere;
 }
 
-/// Finds a symbol in the library that holds `neighbour`, even if that was loaded privately.
-void* symbol_beside(void* neighbour, const std::string& symbol) {
+/// Looks in the library that we were linked with, even if that was loaded privately. A bundled copy
+/// has a prefix on all its symbols.
+void* sleef_symbol(const std::string& symbol) {
   Dl_info found{};
-  if (dladdr(neighbour, &found) == 0) return nullptr;
+  if (dladdr(reinterpret_cast<void*>(&Sleef_sin_u10), &found) == 0) return nullptr;
   void* library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
   if (library == nullptr) return nullptr;
-  void* address = dlsym(library, symbol.c_str());
+  void* address = dlsym(library, ("fusewright_" + symbol).c_str());
+  if (address == nullptr) address = dlsym(library, symbol.c_str());
   dlclose(library);
   return address;
 }
@@ -76,8 +78,7 @@ Vec call_library(Op op, const std::vector<Vec>& operands) {
 void* address_of(const std::string& symbol) {
   if (symbol == fault_reporter) return reinterpret_cast<void*>(&report_fault);
   if (symbol == stop_checker) return reinterpret_cast<void*>(&kernel_must_stop);
-  if (symbol.starts_with("Sleef_"))
-    return symbol_beside(reinterpret_cast<void*>(&Sleef_sin_u10), symbol);
+  if (symbol.starts_with("Sleef_")) return sleef_symbol(symbol);
   void* address = dlsym(RTLD_DEFAULT, symbol.c_str());
   if (address == nullptr) internal_error("the C library has no " + symbol);
   return address;

@@ -2,17 +2,15 @@
 
 #include "codegen/cpu/machine.h"
 
-#include <llvm/ADT/StringMap.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/TargetParser/Host.h>
-#include <llvm/TargetParser/Triple.h>
 
 #include <map>
 #include <mutex>
 
+#include "codegen/cpu/objects/llvm_versions.h"
 #include "process/exit.h"
 #include "process/fail.h"
 #include "process/fork.h"
@@ -35,14 +33,15 @@ struct Registry {
 
 const llvm::Target& llvm_target(const std::string& triple) {
   std::string error;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(TripleSince<22>(triple), error);
   if (target == nullptr) fail("LLVM cannot generate code for {}: {}", triple, error);
   return *target;
 }
 
 std::unique_ptr<llvm::MCSubtargetInfo> subtarget_of(const Cpu& cpu) {
   return std::unique_ptr<llvm::MCSubtargetInfo>(
-      llvm_target(cpu.triple).createMCSubtargetInfo(cpu.triple, cpu.name, cpu.features));
+      llvm_target(cpu.triple)
+          .createMCSubtargetInfo(TripleSince<22>(cpu.triple), cpu.name, cpu.features));
 }
 
 Registry& registry() {
@@ -51,8 +50,29 @@ Registry& registry() {
   return *instance;
 }
 
+constexpr bool is_exported_for(std::string_view target) {
+  return target == "X86" || target == "AArch64";
+}
+
+/// Naming no others keeps them out of a library that has LLVM linked in.
+void add_export_targets() {
+#define LLVM_TARGET(name)                 \
+  if constexpr (is_exported_for(#name)) { \
+    LLVMInitialize##name##TargetInfo();   \
+    LLVMInitialize##name##Target();       \
+    LLVMInitialize##name##TargetMC();     \
+  }
+#include <llvm/Config/Targets.def>
+#define LLVM_ASM_PRINTER(name) \
+  if constexpr (is_exported_for(#name)) LLVMInitialize##name##AsmPrinter();
+#include <llvm/Config/AsmPrinters.def>
+#define LLVM_ASM_PARSER(name) \
+  if constexpr (is_exported_for(#name)) LLVMInitialize##name##AsmParser();
+#include <llvm/Config/AsmParsers.def>
+}
+
 Cpu describe(const std::string& name, const std::string& triple) {
-  const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  const llvm::StringMap<bool> host = host_features();
   Cpu cpu{.name = name, .features = "", .triple = triple};
   cpu.is_x86 = llvm::Triple(triple).isX86();
   if (name == "native") {
@@ -66,25 +86,27 @@ Cpu describe(const std::string& name, const std::string& triple) {
          cpu.is_x86 ? "x86-64-v3" : "cortex-a76");
   }
   const auto subtarget = subtarget_of(cpu);
-  std::vector<std::string>& enabled = cpu.enabled;
-  for (const llvm::SubtargetFeatureKV& feature : subtarget->getEnabledProcessorFeatures())
-    enabled.emplace_back(feature.Key);
-  const auto has = [&](std::string_view feature) {
-    return std::ranges::find(enabled, feature) != enabled.end();
+  const auto has = [&](const std::string& feature) {
+    return subtarget->checkFeatures("+" + feature);
   };
   if (cpu.is_x86 && !has("64bit")) fail("the CPU '{}' cannot run 64-bit code", name);
   cpu.has_fma = !cpu.is_x86 || has("fma");
   cpu.converts_f16 = !cpu.is_x86 || has("f16c");
-  if (has("avx2") && has("fma"))
+  if (cpu.is_x86 && has("avx2") && has("fma"))
     cpu.vector_bits = has("avx512bw") && has("avx512dq") && has("avx512vl") ? 512 : 256;
-  cpu.runs_here =
-      name == "native" || std::ranges::none_of(enabled, [&](const std::string& feature) {
-        return host.contains(feature) && !host.lookup(feature);
-      });
+  for (const auto& feature : host) {
+    if (name != "native" && !feature.second && triple == registry().triple &&
+        has(feature.first().str()))
+      cpu.runs_here = false;
+  }
   return cpu;
 }
 
 }  // namespace
+
+bool may_use(const Cpu& cpu, std::string_view feature) {
+  return !is_too_new(feature) && subtarget_of(cpu)->checkFeatures(fmt::format("+{}", feature));
+}
 
 const Cpu& cpu_named(const std::string& name) {
   if (name.empty()) return cpu_named(chosen_name(name));
@@ -109,11 +131,7 @@ const Cpu& standalone_cpu(const std::string& name, const std::string& system) {
   const std::pair key(!name.empty() ? name : (system.empty() ? "native" : baseline), triple.str());
   const SharedStateLock lock(known.mutex);
   if (known.cpus.contains(key)) return known.cpus.at(key);
-  llvm::InitializeAllTargetInfos();
-  llvm::InitializeAllTargets();
-  llvm::InitializeAllTargetMCs();
-  llvm::InitializeAllAsmPrinters();
-  llvm::InitializeAllAsmParsers();
+  add_export_targets();
   Cpu cpu = describe(key.first, key.second);
   cpu.stands_alone = true;
   return known.cpus[key] = std::move(cpu);
@@ -135,8 +153,8 @@ std::shared_ptr<llvm::TargetMachine> borrow_machine(const Cpu& cpu) {
   // A multiply and an add from two nodes must never become one FMA.
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return {llvm_target(cpu.triple)
-              .createTargetMachine(cpu.triple, cpu.name, cpu.features, options, llvm::Reloc::PIC_,
-                                   llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less),
+              .createTargetMachine(TripleSince<21>(cpu.triple), cpu.name, cpu.features, options,
+                                   llvm::Reloc::PIC_, llvm::CodeModel::Small, light_optimisation),
           give_back};
 }
 

@@ -14,4 +14,8 @@ namespace fusewright::detail::cpu {
 /// back to a pool when the handle is dropped.
 std::shared_ptr<llvm::TargetMachine> borrow_machine(const Cpu& cpu);
 
+/// Whether its code may hold instructions of the set that LLVM calls `feature`, which must be one
+/// of its architecture's.
+bool may_use(const Cpu& cpu, std::string_view feature);
+
 }  // namespace fusewright::detail::cpu

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 #include <string>
-#include <vector>
 
 #include "kernel/target.h"
 
@@ -22,8 +21,6 @@ struct Cpu {
   std::string triple = {};
   /// Its code is exported, and may call only the C library.
   bool stands_alone = false;
-  /// All that the name and the features switch on.
-  std::vector<std::string> enabled = {};
 };
 
 /// With no library for products.

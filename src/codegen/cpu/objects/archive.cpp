@@ -203,10 +203,10 @@ std::string make_archive(const std::string& name, const host::Script& script,
   for (const host::Routine& routine : script.routines())
     const RoutineEmitter emitter(module, routine, cpu);
 
-  const std::string object = translation.generate(llvm::CodeGenFileType::ObjectFile);
+  const std::string object = translation.generate(object_file);
   const std::string member_name = name + ".o";
   const llvm::NewArchiveMember member(llvm::MemoryBufferRef(object, member_name));
-  auto archive = llvm::writeArchiveToBuffer(member, llvm::SymtabWritingMode::NormalSymtab,
+  auto archive = llvm::writeArchiveToBuffer(member, FUSEWRIGHT_WITH_SYMBOL_TABLE,
                                             llvm::object::Archive::K_GNU, true, false);
   if (!archive) internal_error(llvm::toString(archive.takeError()));
   return (*archive)->getBuffer().str();

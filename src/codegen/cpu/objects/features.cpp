@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codegen/cpu/machine.h"
 #include "codegen/cpu/objects/archive.h"
 
 namespace fusewright::detail::cpu {
@@ -45,9 +46,7 @@ std::vector<FeatureWord> feature_words(const Cpu& cpu) {
 }  // namespace
 
 host::Word lacks_instructions(host::Script& script, const Cpu& cpu) {
-  const auto uses = [&](std::string_view feature) {
-    return std::ranges::count(cpu.enabled, feature) > 0;
-  };
+  const auto uses = [&](std::string_view feature) { return may_use(cpu, feature); };
   const auto cpuid = [](int leaf, int subleaf, const char* holder) {
     return host::call(fmt::format("asm mov $${}, %ecx; cpuid; mov %{}, %eax", subleaf, holder),
                       {leaf});
@@ -65,9 +64,10 @@ host::Word lacks_instructions(host::Script& script, const Cpu& cpu) {
       script.leave_if((listed & needed) != needed, 1);
     }
     // The system must save the wide registers too.
-    const int saved = uses("avx512f") ? 0xe6 : 0x6;
-    if (uses("avx"))
+    if (cpu.is_x86 && uses("avx")) {
+      const int saved = uses("avx512f") ? 0xe6 : 0x6;
       script.leave_if((host::call("asm xor %ecx, %ecx; xgetbv", {0}) & saved) != saved, 1);
+    }
     script.store(memo, 1);
   });
   // Asking takes microseconds in a virtual machine, so a good answer is remembered.

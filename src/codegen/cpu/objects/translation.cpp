@@ -40,7 +40,7 @@ std::string phase_name(const std::string& kernel, std::size_t phase) {
 
 Translation::Translation(const std::string& name, const Cpu& cpu)
     : machine_(borrow_machine(cpu)), module_(name, context_), builder_(module_, cpu) {
-  module_.setTargetTriple(machine_->getTargetTriple().str());
+  module_.setTargetTriple(TripleSince<21>(machine_->getTargetTriple().str()));
   module_.setDataLayout(machine_->createDataLayout());
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <llvm/IR/Module.h>
-#include <llvm/Support/CodeGen.h>
 
 #include "codegen/cpu/builder.h"
+#include "codegen/cpu/objects/llvm_versions.h"
 #include "kernel/kernel.h"
 #include "process/fork.h"
 
