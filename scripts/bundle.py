@@ -97,8 +97,8 @@ def copy_licences(folder: Path, originals: list[Path], build: Path) -> None:
 def make_wheel(work: Path, python: str) -> None:
     build = ROOT / "build-bundled-wheel"
     settings = ["cmake.define.FUSEWRIGHT_STATIC_LLVM=ON", f"build-dir={build}"]
-    # Each build has a new Python environment, whose paths CMake would otherwise remember.
-    (build / "CMakeCache.txt").unlink(missing_ok=True)
+    # The last build may have been for another Python. ccache keeps what is worth keeping.
+    shutil.rmtree(build, ignore_errors=True)
     run(python, "-m", "venv", work / "env")
     run(
         work / "env/bin/pip",
@@ -126,7 +126,7 @@ def make_archive(work: Path) -> None:
     build = ROOT / "build-bundled"
     version = output_of(build / "bin/fusewright", "--version").split()[-1]
     tree = work / f"fusewright-{version}-standalone-{platform.machine()}"
-    run("cmake", "--install", build, "--prefix", tree, "--strip")
+    output_of("cmake", "--install", build, "--prefix", tree, "--strip")
     copy_licences(tree / "share/doc/fusewright/third-party", copy_libraries(tree), build)
     print(shutil.make_archive(str(ROOT / "build/packages" / tree.name), "gztar", work, tree.name))
 

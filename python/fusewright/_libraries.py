@@ -1,5 +1,7 @@
 """Loads the extension. If a system library is missing, the error names its package."""
 
+import contextlib
+import ctypes
 import importlib
 import re
 
@@ -18,6 +20,10 @@ def explained(error: ImportError) -> ImportError:
         f"On Debian or Ubuntu, install it with: apt-get install {package}"
     )
 
+
+# Numba opens the system's OpenMP by its file. Ours would be a second pool of threads beside that.
+with contextlib.suppress(OSError):
+    ctypes.CDLL("libgomp.so.1")
 
 try:
     importlib.import_module("fusewright._core")

@@ -92,6 +92,8 @@ print(*{line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc" in li
     compiled, *libraries = run(*unset, "env/bin/python", "-c", script, cwd=home).split()
     assert compiled == "True" and libraries
     assert all(library.startswith(str(nvidia.resolve())) for library in libraries)
+    loaded = run(*unset, "LD_DEBUG=files", "env/bin/fusewright", "info", cwd=home)
+    assert re.search(r"calling init: \S*site-packages/nvidia/\S*libnvrtc", loaded)
 
 
 def test_a_missing_library_is_named_by_its_package(home):

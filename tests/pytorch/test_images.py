@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def check(function, x, compiled=None, **tolerance):
@@ -89,10 +90,17 @@ def test_convolutions_change_layout_only_where_that_repays_the_copy(channels, is
     x = torch.randn(2, channels[0], 12, 12)
     function = torch.compile(lambda x: torch.conv2d(x, weight).relu(), backend="fusewright")
     check(lambda x: torch.conv2d(x, weight).relu(), x, function, atol=1e-3, rtol=1e-4)
-    with torch.profiler.profile(record_shapes=True) as profile:
-        function(x).sum().backward()
-    (event,) = (x for x in profile.events() if x.name == "aten::convolution_backward")
-    assert (event.structured_input_strides[0][1] == 1) == is_copied
+    loss, strides = function(x).sum(), []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args, kwargs=None):
+            if operator is torch.ops.aten.convolution_backward.default:
+                strides.append(args[0].stride(1))
+            return operator(*args, **kwargs or {})
+
+    with Watch():
+        loss.backward()
+    assert [stride == 1 for stride in strides] == [is_copied]
 
 
 def test_an_empty_batch_is_interpolated():

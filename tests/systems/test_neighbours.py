@@ -35,19 +35,24 @@ assert onnxruntime.InferenceSession(model).run(None, {"x": np.ones(1)}) == [-1]
 }
 LAST = """
 assert torch.compile(lambda x: x * x + 1, backend="fusewright")(torch.tensor(2.0)) == 5
-assert fw.parse_onnx(model).run([np.ones(1)])["y"].tolist() == [-1]
+assert fw.parse_onnx(model).run([np.ones(1)])[0].tolist() == [-1]
 print(open("/proc/self/maps").read())
 """
 
 
 @pytest.mark.parametrize("first", range(len(USES)))
 @pytest.mark.parametrize("step", [1, -1])
-def test_any_order_of_import_leaves_one_pool_of_threads(first, step):
-    uses = list(USES.values())[::step]
-    script = "import numpy as np" + "".join(uses[first:] + uses[:first]) + LAST
+def test_any_order_of_import_adds_no_pool_of_threads(first, step):
+    names = list(USES)[::step]
+    names = names[first:] + names[:first]
+    script = "import numpy as np" + "".join(map(USES.get, names)) + LAST
     maps = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "libfusewright_dnnl" in maps
-    assert len(set(re.findall(r"/\S*/lib[gi]?omp[^/\s]*$", maps, re.M))) == 1
+    pools = set(re.findall(r"/\S*/lib[gi]?omp[^/\s]*$", maps, re.M))
+    # If PyTorch comes first, it and Numba have one each, with or without us.
+    is_pytorch_first = min("torch", "numba", "fusewright", key=names.index) == "torch"
+    assert len(pools) == 1 + is_pytorch_first
+    assert not any("fusewright/lib" in pool for pool in pools)
 
 
 def test_no_symbol_could_meet_another_librarys():

@@ -17,7 +17,7 @@ std::vector<std::string> pip_folders() {
   Dl_info self;
   if (dladdr(reinterpret_cast<void*>(&pip_folders), &self) == 0) return {};
   const std::filesystem::path package =
-      std::filesystem::path(self.dli_fname).parent_path().parent_path();
+      std::filesystem::path(self.dli_fname).lexically_normal().parent_path().parent_path();
   if (package.filename() != "fusewright") return {};
   const std::filesystem::path nvidia = package.parent_path() / "nvidia";
   return {nvidia / "cu13/lib/", nvidia / "cuda_nvrtc/lib/", nvidia / "cublas/lib/"};
