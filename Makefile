@@ -62,6 +62,7 @@ ifeq ($(DEVICE),cpu)
 	@scripts/setup.sh models
 	$(PYTHON) bench/onnx_models.py
 	$(PYTHON) bench/exports.py
+	$(PYTHON) bench/torch_start.py
 endif
 
 bench-peers: build-all

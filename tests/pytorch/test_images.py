@@ -84,7 +84,9 @@ def test_overlapping_average_pools(counts_padding):
     check(lambda x: functional.avg_pool2d(x, (3, 5), (2, 3), 1, True, counts_padding), images())
 
 
-@pytest.mark.parametrize(("channels", "is_copied"), [((3, 6), False), ((20, 50), True)])
+@pytest.mark.parametrize(
+    ("channels", "is_copied"), [((1, 6), True), ((3, 6), False), ((20, 50), True)]
+)
 def test_convolutions_change_layout_only_where_that_repays_the_copy(channels, is_copied):
     weight = torch.randn(channels[1], channels[0], 5, 5)
     x = torch.randn(2, channels[0], 12, 12)
