@@ -4,7 +4,7 @@ project(fusewright VERSION 0.1.0 LANGUAGES C CXX
 
 option(FUSEWRIGHT_LLVM "Compile CPU kernels with LLVM; otherwise use the reference interpreter" ON)
 option(FUSEWRIGHT_STATIC_LLVM "Link LLVM into the library, with hidden symbols" OFF)
-option(FUSEWRIGHT_ONEDNN "Call oneDNN for products on the CPU; otherwise generate kernels" ON)
+option(FUSEWRIGHT_ONEDNN "Call oneDNN for convolutions on the CPU; otherwise generate kernels" ON)
 option(FUSEWRIGHT_ONNX "Read ONNX models, with Protobuf" ON)
 option(FUSEWRIGHT_NPZ "Read npz files, if libzip is installed" ON)
 option(FUSEWRIGHT_CUDA "Open the CUDA driver and NVRTC at run time, if they are installed" ON)

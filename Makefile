@@ -94,7 +94,7 @@ package: build
 wheel:
 	@scripts/setup.sh build python bundle
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_ARGS="$(CMAKE_FLAGS)" \
-	  build/venv/bin/python scripts/bundle.py wheel --python "$$(command -v $(WHEEL_PYTHON))"
+	  build/venv/bin/python scripts/bundle.py wheel --python $(WHEEL_PYTHON)
 
 clean:
 	rm -rf build build-*/ dist

@@ -3,8 +3,14 @@
 function(use_llvm target)
   file(GLOB prefixes ${CMAKE_SYSROOT}/usr/lib/llvm-* ${CMAKE_SYSROOT}/usr/lib64/llvm[0-9]*)
   list(SORT prefixes COMPARE NATURAL ORDER DESCENDING)
-  find_path(LLVM_INCLUDE_DIR llvm/IR/Module.h PATH_SUFFIXES include
-            HINTS ${LLVM_ROOT} /usr/lib/llvm-19 /usr/lib64/llvm19 ${prefixes})
+  set(places /usr/lib/llvm-19 /usr/lib64/llvm19 ${prefixes})
+  if(LLVM_ROOT)
+    set(places ${LLVM_ROOT} NO_DEFAULT_PATH)
+    # It overrides what an earlier run has found.
+    unset(LLVM_INCLUDE_DIR CACHE)
+    unset(LLVM_LIBRARY CACHE)
+  endif()
+  find_path(LLVM_INCLUDE_DIR llvm/IR/Module.h PATH_SUFFIXES include HINTS ${places})
   set(version 0)
   if(LLVM_INCLUDE_DIR)
     file(STRINGS ${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h line REGEX "define LLVM_VERSION_MAJOR")

@@ -136,9 +136,14 @@ def main() -> None:
     parser.add_argument("kind", choices=["wheel", "archive"])
     parser.add_argument("--python", default=sys.executable, help="the one that the wheel is for")
     options = parser.parse_args()
+    python = shutil.which(options.python)
+    if python is None:
+        parser.error(f"there is no Python named {options.python}")
+    if shutil.which("dpkg-query") is None:
+        parser.error("this needs Debian or Ubuntu, whose packages supply the licences")
     with tempfile.TemporaryDirectory() as work:
         if options.kind == "wheel":
-            make_wheel(Path(work), options.python)
+            make_wheel(Path(work), python)
         else:
             make_archive(Path(work))
 

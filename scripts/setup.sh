@@ -16,7 +16,7 @@ llvm_package() {
     grep -x llvm-19-dev <<<"$names" || head -n 1 <<<"$names"
     return
   done
-  echo llvm-dev
+  echo llvm-19-dev
 }
 
 declare -A packages_for=(
@@ -41,7 +41,7 @@ as_root() {
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then
-    echo "This is not Debian or Ubuntu. Please make sure that you have the equivalents of: ${*/#LLVM/llvm-dev}" >&2
+    echo "This is not Debian or Ubuntu. Please make sure that you have the equivalents of: ${*/#LLVM/llvm-19-dev (or any from 15 on)}" >&2
     return
   fi
   local missing=() package
@@ -51,7 +51,7 @@ install_packages() {
   done
   [ ${#missing[@]} -gt 0 ] || return 0
   if [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; then
-    echo "Please run this as root, and then try again: apt-get install ${missing[*]}" >&2
+    echo "Please run this as root, and then try again: apt-get update && apt-get install ${missing[*]}" >&2
     exit 1
   fi
   as_root apt-get update -qq

@@ -16,7 +16,9 @@ if [ $# -gt 0 ]; then
   try "$@"
   exit
 fi
-for version in $(apt-cache pkgnames llvm- | sed -En 's/^llvm-(1[5-9]|[2-9][0-9])-dev$/\1/p' | sort -n | sed -n '1p;$p'); do
+mapfile -t versions < <(apt-cache pkgnames llvm- | sed -En 's/^llvm-(1[5-9]|[2-9][0-9])-dev$/\1/p' | sort -n)
+[ ${#versions[@]} -gt 1 ] || { echo "apt knows of no second LLVM; run apt-get update" && exit 1; }
+for version in "${versions[0]}" "${versions[-1]}"; do
   scripts/setup.sh "llvm-$version-dev"
   try -DLLVM_ROOT="/usr/lib/llvm-$version"
 done
