@@ -81,6 +81,47 @@ TEST_P(Primitives, GiveALaneTheSameBitsWhateverItsNeighboursAre) {
   }
 }
 
+/// Each primitive that rounds, at each pair of items. Its loop has one row, and so few lanes.
+std::vector<Value> primitives_in_a_loop(const Value& as, const Value& bs) {
+  const auto step = [](const Value& earlier, const std::tuple<Value, Value>& items) {
+    const auto& [a, b] = items;
+    std::vector<Value> results;
+    // Reading the state keeps the work inside the loop.
+    for (const Named& result : every_primitive(where(earlier == a, earlier, a), b, false))
+      results.push_back(result.value);
+    return std::pair{a, results};
+  };
+  return scan(step, bs[0], std::tuple{as, bs}).second;
+}
+
+TEST_P(Primitives, GiveTheSameBitsInALoopOfOneRow) {
+  const auto outside = [](const Value& a, const Value& b) {
+    std::vector<Value> results;
+    for (const Named& result : every_primitive(a, b, false)) results.push_back(result.value);
+    return results;
+  };
+  for (const DType dtype : {f32, f64}) {
+    for (const double reach : {1.0, 100.0, 750.0}) {
+      const Tensor a = random_tensor({200}, dtype, -reach, reach, 1);
+      const Tensor b = random_tensor({200}, dtype, -20, 20, 2);
+      const std::vector<Tensor> expected = jit(outside)(a, b);
+      const std::vector<Tensor> actual = jit(primitives_in_a_loop)(a, b);
+      for (std::size_t i = 0; i < actual.size(); ++i)
+        EXPECT_THAT(actual[i], is_identical_to(expected[i])) << i << " of " << dtype;
+    }
+  }
+}
+
+#ifdef __x86_64__
+TEST(CpuCode, ForFewLanesCompilesForWideRegistersOnAnyMachine) {
+  for (const DType dtype : {f32, f64}) {
+    const Tensor x = Tensor::full({200}, 1, dtype);
+    const std::string ir = jit(primitives_in_a_loop).dump({Emit::llvm, "x86-64-v4"}, x, x);
+    EXPECT_THAT(ir, HasSubstr("Sleef_finz_asinhd4_u10avx2"));
+  }
+}
+#endif
+
 TEST(CpuCode, HasExplicitVectorsAndInlinedMaths) {
   const std::string ir =
       parse_expression("pow(x, e) + exp(x) + tanh(x) + erf(x) + log(x)").dump(Emit::llvm);

@@ -73,6 +73,10 @@ Builder::~Builder() = default;
 
 int Builder::lanes() const { return state_->lanes; }
 
+int Builder::register_bits(DType dtype) const {
+  return std::min(cpu_.vector_bits, 8 * static_cast<int>(size_of(dtype)) * lanes());
+}
+
 void Builder::define(const std::string& name, int lanes,
                      const std::function<void(const Vec&, const Vec&)>& body) {
   auto& ir = state_->ir;
@@ -239,7 +243,7 @@ Vec Builder::call(const std::string& function, const std::vector<Vec>& arguments
   auto& ir = state_->ir;
   imports_.insert(function);
   llvm::Type* piece = ir.getDoubleTy();
-  const int per_register = cpu_.vector_bits / 64;
+  const int per_register = register_bits(f64) / 64;
   if (!by_lane) piece = llvm::FixedVectorType::get(piece, per_register);
   const auto callee = state_->module.getOrInsertFunction(
       function, llvm::FunctionType::get(piece, std::vector(arguments.size(), piece), false));

@@ -75,6 +75,8 @@ class Builder {
   const Cpu& cpu() const { return cpu_; }
   /// Those of the function that is being defined.
   int lanes() const;
+  /// How much of a register its vectors of `dtype` fill. With few lanes, that is not all of one.
+  int register_bits(DType dtype) const;
   /// The symbols of the functions outside the module that it calls.
   const std::set<std::string>& imports() const { return imports_; }
 
@@ -106,7 +108,7 @@ class Builder {
   /// C's conversion. A float must fit its integer, and f16 needs `cpu().converts_f16`.
   Vec convert(const Vec& x, DType dtype);
   Vec reinterpret(const Vec& x, DType dtype);
-  /// `x * 2^n` for f32. Needs AVX-512.
+  /// `x * 2^n` for f32. Needs `register_bits` to be 512.
   Vec scale(const Vec& x, const Vec& n);
   /// Lane i is lane `source(i)` of `a` and `b` side by side, or unspecified if that is -1.
   Vec shuffle(const Vec& a, const Vec& b, const std::function<int(int)>& source);

@@ -38,9 +38,10 @@ void* sleef_symbol(const std::string& symbol) {
 }
 
 /// The "finz" and "cinz" variants give each lane the same bits whatever its neighbours are.
-std::string sleef_function(Op op, const Cpu& cpu, DType result) {
-  std::string_view isa = cpu.is_x86 ? "sse2" : "advsimd";
-  if (cpu.vector_bits > 128) isa = cpu.vector_bits == 512 ? "avx512f" : "avx2";
+std::string sleef_function(Op op, const Builder& builder, DType result) {
+  const int bits = builder.register_bits(f64);
+  std::string_view isa = builder.cpu().is_x86 ? "sse2" : "advsimd";
+  if (bits > 128) isa = bits == 512 ? "avx512f" : "avx2";
   std::string_view accuracy = op == Op::erfc ? "u15" : "u10";
   if (op == Op::fmod) accuracy = "";
   // These are several times as quick, and 3.5 ULP of an f64 is nothing to an f32.
@@ -48,13 +49,13 @@ std::string sleef_function(Op op, const Cpu& cpu, DType result) {
                                           Op::atan2, Op::sinh, Op::cosh};
   if (result == f32 && std::ranges::count(with_quick_variant, op) > 0) accuracy = "u35";
   return fmt::format("Sleef_{}inz_{}d{}_{}{}", isa == "sse2" ? 'c' : 'f', primitive(op).name,
-                     cpu.vector_bits / 64, accuracy, isa);
+                     bits / 64, accuracy, isa);
 }
 
 Vec call_f64(Op op, const std::vector<Vec>& operands, DType dtype) {
   Builder& builder = *operands.front().builder;
   const auto from_c = [&] { return builder.call(std::string(primitive(op).name), operands, true); };
-  const std::string vectorised = sleef_function(op, builder.cpu(), dtype);
+  const std::string vectorised = sleef_function(op, builder, dtype);
   if (builder.cpu().stands_alone || address_of(vectorised) == nullptr) return from_c();
   const Vec fast = builder.call(vectorised, operands, false);
   if (sleef_limit(op) == everywhere) return fast;

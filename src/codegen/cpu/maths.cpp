@@ -101,7 +101,7 @@ Vec with_bits(const Vec& bits) { return reinterpret(bits, bits.dtype == i64 ? f6
 /// Moves the integer in the low bits of a float to the place of an exponent.
 Vec as_exponent(const Vec& shifted) { return bits_of(shifted) << format_of(shifted).fraction_bits; }
 bool has_scale_instruction(const Vec& x) {
-  return x.dtype == f32 && x.builder->cpu().vector_bits == 512;
+  return x.dtype == f32 && x.builder->register_bits(f32) == 512;
 }
 
 Vec fma(const Vec& a, const Operand& b, const Operand& c) {
