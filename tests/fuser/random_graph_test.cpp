@@ -270,11 +270,11 @@ TEST(RandomGraphs, HaveForwardDerivativesThatMatchTheReverseOnes) {
 void check_blocks(int graphs, int chains, std::uint64_t seed) {
   blocked_graphs = {};
   check(blocks_change_nothing, graphs, seed);
-  EXPECT_GT(blocked_graphs[0], graphs / 10);
+  EXPECT_GT(blocked_graphs[0], graphs_to_try(graphs) / 10);
   blocked_graphs = {};
   check(masked_chains_agree, chains, seed);
-  EXPECT_GT(blocked_graphs[0], chains / 3);
-  EXPECT_GT(blocked_graphs[1], chains / 10);
+  EXPECT_GT(blocked_graphs[0], graphs_to_try(chains) / 3);
+  EXPECT_GT(blocked_graphs[1], graphs_to_try(chains) / 10);
 }
 
 TEST(RandomGraphs, GiveTheSameInBlocks) { check_blocks(100, 100, 15); }

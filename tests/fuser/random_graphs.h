@@ -245,12 +245,16 @@ inline void require_well_conditioned(const Program& program, std::vector<Tensor>
     RC_PRE(is_near(expected[i], tolerance, tolerance).Matches(moved[i]));
 }
 
+inline int graphs_to_try(int usual) {
+  const char* other = std::getenv("FUSEWRIGHT_TEST_GRAPHS");
+  return other == nullptr ? usual : std::stoi(other);
+}
+
 inline void check(void (*property)(), int graphs, std::uint64_t seed) {
   rc::detail::TestParams parameters;
   const char* other_seed = std::getenv("FUSEWRIGHT_TEST_SEED");
   parameters.seed = other_seed == nullptr ? seed : std::stoull(other_seed);
-  const char* other_count = std::getenv("FUSEWRIGHT_TEST_GRAPHS");
-  parameters.maxSuccess = other_count == nullptr ? graphs : std::stoi(other_count);
+  parameters.maxSuccess = graphs_to_try(graphs);
   parameters.maxSize = 40;
   rc::detail::TestListenerAdapter quiet;
   const rc::detail::TestResult result =
