@@ -81,30 +81,28 @@ TEST_P(Primitives, GiveALaneTheSameBitsWhateverItsNeighboursAre) {
   }
 }
 
-/// Each primitive that rounds, at each pair of items. Its loop has one row, and so few lanes.
+std::vector<Value> primitives_that_round(const Value& a, const Value& b) {
+  std::vector<Value> results;
+  for (const Named& result : every_primitive(a, b, false)) results.push_back(result.value);
+  return results;
+}
+
+/// The same for each pair of items in turn. The loop has one row, and so few lanes.
 std::vector<Value> primitives_in_a_loop(const Value& as, const Value& bs) {
   const auto step = [](const Value& earlier, const std::tuple<Value, Value>& items) {
     const auto& [a, b] = items;
-    std::vector<Value> results;
     // Reading the state keeps the work inside the loop.
-    for (const Named& result : every_primitive(where(earlier == a, earlier, a), b, false))
-      results.push_back(result.value);
-    return std::pair{a, results};
+    return std::pair{a, primitives_that_round(where(earlier == a, earlier, a), b)};
   };
   return scan(step, bs[0], std::tuple{as, bs}).second;
 }
 
 TEST_P(Primitives, GiveTheSameBitsInALoopOfOneRow) {
-  const auto outside = [](const Value& a, const Value& b) {
-    std::vector<Value> results;
-    for (const Named& result : every_primitive(a, b, false)) results.push_back(result.value);
-    return results;
-  };
   for (const DType dtype : {f32, f64}) {
     for (const double reach : {1.0, 100.0, 750.0}) {
       const Tensor a = random_tensor({200}, dtype, -reach, reach, 1);
       const Tensor b = random_tensor({200}, dtype, -20, 20, 2);
-      const std::vector<Tensor> expected = jit(outside)(a, b);
+      const std::vector<Tensor> expected = jit(primitives_that_round)(a, b);
       const std::vector<Tensor> actual = jit(primitives_in_a_loop)(a, b);
       for (std::size_t i = 0; i < actual.size(); ++i)
         EXPECT_THAT(actual[i], is_identical_to(expected[i])) << i << " of " << dtype;
